@@ -1,0 +1,60 @@
+package queue
+
+import "time"
+
+// A Verdict says what became of one attempt.
+type Verdict string
+
+// The verdicts.
+const (
+	// VerdictDone ends the job well.
+	VerdictDone Verdict = "done"
+	// VerdictFail ends the job, which is kept for replay.
+	VerdictFail Verdict = "fail"
+	// VerdictRetry spends an attempt and tries again after a backoff. Five jobs
+	// in a row open the circuit.
+	VerdictRetry Verdict = "retry"
+	// VerdictUnreachable is a retry that is surely not the job's fault, such as
+	// a refused connection. Five calls in a row open the circuit.
+	VerdictUnreachable Verdict = "unreachable"
+	// VerdictDenied is a refused credential. The job fails, unless the jobs
+	// around it fare the same and open the circuit.
+	VerdictDenied Verdict = "denied"
+	// VerdictThrottle returns the job to its place, spends no attempt, and
+	// makes the queue wait and slow down.
+	VerdictThrottle Verdict = "throttle"
+	// VerdictPause returns the job to its place and stops the queue, but for
+	// rare probes, until one succeeds or someone resumes it.
+	VerdictPause Verdict = "pause"
+	// VerdictNoAnswer is a call that may have taken effect. It is retried if
+	// that is safe, and otherwise held.
+	VerdictNoAnswer Verdict = "no_answer"
+	// VerdictHold leaves the job [Unknown].
+	VerdictHold Verdict = "hold"
+	// VerdictUnsent returns the job to its place and refunds its slot.
+	VerdictUnsent Verdict = "unsent"
+)
+
+// Reach says who waits after a throttle or pause. The zero value means the
+// tenant if it has its own rate, URL or headers, and otherwise the downstream.
+type Reach string
+
+// The explicit reaches.
+const (
+	ReachTenant     Reach = "tenant"
+	ReachDownstream Reach = "downstream"
+)
+
+// An Outcome is what a worker reports about one [Lease].
+type Outcome struct {
+	Lease   *Lease
+	Verdict Verdict
+	// Wait is how long the downstream asked to be left alone, if it said. With
+	// a retry it delays the job; with any other verdict, the queue.
+	Wait   time.Duration
+	Reach  Reach
+	Reason string
+	Result Result
+	// Took is how long the call lasted.
+	Took time.Duration
+}

@@ -1,0 +1,105 @@
+package queue
+
+import "time"
+
+// Stats describes one tenant or, summed, one downstream.
+type Stats struct {
+	Scope
+	// Depth is Waiting + Delayed + Running + Unknown.
+	Depth, Capacity                            int
+	Waiting, Delayed, Running, Unknown, Failed int
+	Bytes, MaxBytes                            Size
+	// Full says that a new job of normal priority would find no room.
+	Full bool
+
+	// Oldest is how long the job at the head of the line has been there. For a
+	// downstream it covers the 100 tenants that are worst off.
+	Oldest time.Duration
+	// ETA is how long the waiting jobs will take to leave, pauses aside.
+	ETA time.Duration
+
+	// Rate, Mode, Weight and Concurrency are the scope's own settings.
+	Rate        Rate
+	Mode        Mode
+	Weight      float64
+	Concurrency int
+	// Pace is the share of the configured rates that is in use: below 1 after a
+	// throttle or while a circuit closes.
+	Pace float64
+	// Quotas is what the scope has spent of each of its own quotas.
+	Quotas []QuotaUse
+
+	// Paused says that this very scope was paused by [Client.Pause].
+	Paused bool
+	// Block is what the next job waits on.
+	Block Block
+
+	// Cursor resumes [Client.Tenants] after this tenant.
+	Cursor string
+}
+
+// A Block is what keeps a queue's next job from leaving now.
+type Block struct {
+	Cause Cause
+	// Shared says that the cause lies with the downstream, not with the tenant.
+	Shared bool
+	// Until is when the cause ends or is next probed. It is zero if nobody knows.
+	Until time.Time
+	// Detail names the limit, or gives the reason for a throttle, circuit or stop.
+	Detail string
+}
+
+// A Cause is a kind of [Block].
+type Cause string
+
+// The causes. The zero value means that nothing is in the way.
+const (
+	CauseRate        Cause = "rate"
+	CauseQuota       Cause = "quota"
+	CauseConcurrency Cause = "concurrency"
+	CauseThrottled   Cause = "throttled"
+	CauseCircuit     Cause = "circuit_open"
+	// CausePaused is a pause by [Client.Pause], or by [VerdictPause] with a Detail.
+	CausePaused   Cause = "paused"
+	CauseNoWorker Cause = "no_worker"
+	// CauseDelay means that the next job waits for its delay or backoff.
+	CauseDelay Cause = "delay"
+)
+
+// QuotaUse is the state of one quota.
+type QuotaUse struct {
+	Quota Quota
+	Unit  string
+	Used  float64
+	// ResetsAt is zero while nothing has been spent.
+	ResetsAt time.Time
+}
+
+// DownstreamStats describes a whole downstream, across all processes.
+type DownstreamStats struct {
+	Stats
+	// Tenants counts the tenants in the store, and Troubled those among them
+	// that are full, paused, throttled, out of quota, behind an open circuit or
+	// holding unknown jobs.
+	Tenants, Troubled int
+	// Workers counts the live workers.
+	Workers int
+	// Unannounced counts the callbacks and publications still to be delivered.
+	Unannounced int
+	Totals      Totals
+	// Waits counts the first sends by how long the job had waited.
+	Waits []WaitBucket
+}
+
+// Totals are counts since the downstream was created.
+type Totals struct {
+	Accepted, Refused, Sent, Throttled int64
+	Done, Failed, Expired, Canceled    int64
+}
+
+// A WaitBucket counts the waits above the bucket before it and at most UpTo.
+// Bounds rise by a factor of √2 from 1ms; empty buckets are left out.
+type WaitBucket struct {
+	UpTo  time.Duration
+	Count int64
+}
