@@ -1,0 +1,187 @@
+// Package mockapi is a strict, rate-capped HTTP API that records what reaches
+// it, so that pacing can be judged where it matters.
+//
+// Any path is a call. Its query can say who it is and script the answer:
+//
+//	id=a tenant=t   who it is; id defaults to the Idempotency-Key header
+//	cost=3          its weight against the cap; default 1
+//	status=500      the status to answer; default 200
+//	header=Name:v   a header of the answer; may repeat
+//	reply=text      the body of the answer
+//	delay=200ms     wait before answering
+//	drop            accept the call, then close the connection with no answer
+//	times=2         the script holds for this id's first two calls only
+package mockapi
+
+import (
+	"cmp"
+	"io"
+	"math"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Options configure an [API]. The zero value has no cap.
+type Options struct {
+	// Limit is the cost accepted in any sliding window of length Per, which
+	// defaults to a second. Calls above it get 429 and Retry-After.
+	Limit int
+	Per   time.Duration
+	// Arrived, if set, is given each call in place of the record, so that a
+	// long run takes no memory. Calls to it do not overlap.
+	Arrived func(Call)
+}
+
+// A Call is one arrival.
+type Call struct {
+	At         time.Time
+	ID, Tenant string
+	Cost       float64
+	Method     string
+	// URI is the path and query, as sent.
+	URI    string
+	Header http.Header
+	Body   []byte
+	// Status is the status answered, or 0 if the connection was dropped.
+	Status int
+}
+
+// An API is an [http.Handler], safe for concurrent use.
+type API struct {
+	opts Options
+
+	mu             sync.Mutex
+	calls          Calls
+	window         []spend
+	spent          float64
+	scripted       map[caller]int
+	down           bool
+	open, mostOpen int
+}
+
+type spend struct {
+	at   time.Time
+	cost float64
+}
+
+type caller struct{ tenant, id string }
+
+// New returns an API that is up.
+func New(opts Options) *API {
+	opts.Per = cmp.Or(opts.Per, time.Second)
+	return &API{opts: opts, scripted: map[caller]int{}}
+}
+
+// Start serves a new API on loopback until the test ends, and returns its URL too.
+func Start(tb testing.TB, opts Options) (*API, string) {
+	tb.Helper()
+	api := New(opts)
+	server := httptest.NewServer(api)
+	tb.Cleanup(func() {
+		server.CloseClientConnections() // ends scripted delays
+		server.Close()
+	})
+	return api, server.URL
+}
+
+// SetDown makes the API answer every call 503, or brings it back up.
+func (a *API) SetDown(down bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.down = down
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	script, err := parseScript(r.URL.Query())
+	if err != nil {
+		http.Error(w, "mockapi: "+err.Error(), http.StatusBadRequest)
+		return
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return
+	}
+	answer := a.arrive(script, Call{
+		ID:     cmp.Or(script.id, r.Header.Get("Idempotency-Key")),
+		Tenant: script.tenant,
+		Cost:   script.cost,
+		Method: r.Method,
+		URI:    r.RequestURI,
+		Header: r.Header.Clone(),
+		Body:   body,
+	})
+	defer a.leave()
+	answer.write(w, r)
+}
+
+// arrive records call and decides its answer.
+func (a *API) arrive(script script, call Call) answer {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.open++
+	a.mostOpen = max(a.mostOpen, a.open)
+
+	call.At = time.Now()
+	answer := a.decide(script, call)
+	call.Status = answer.status
+	if a.opts.Arrived != nil {
+		a.opts.Arrived(call)
+	} else {
+		a.calls = append(a.calls, call)
+	}
+	return answer
+}
+
+func (a *API) leave() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.open--
+}
+
+func (a *API) decide(script script, call Call) answer {
+	if a.down {
+		return answer{status: http.StatusServiceUnavailable, body: `{"error":"down"}`}
+	}
+	if wait := a.take(call); wait > 0 {
+		return answer{
+			status: http.StatusTooManyRequests,
+			header: http.Header{"Retry-After": {strconv.Itoa(int(math.Ceil(wait.Seconds())))}},
+			body:   `{"error":"too many requests"}`,
+		}
+	}
+	if script.times > 0 {
+		who := caller{call.Tenant, call.ID}
+		if a.scripted[who] >= script.times {
+			return success
+		}
+		a.scripted[who]++
+	}
+	return script.answer
+}
+
+// take charges call to the cap, or returns how long until it would fit.
+func (a *API) take(call Call) time.Duration {
+	if a.opts.Limit == 0 {
+		return 0
+	}
+	for len(a.window) > 0 && call.At.Sub(a.window[0].at) >= a.opts.Per {
+		a.spent -= a.window[0].cost
+		a.window = a.window[1:]
+	}
+	excess := a.spent + call.Cost - float64(a.opts.Limit)
+	if excess <= 0 {
+		a.spent += call.Cost
+		a.window = append(a.window, spend{call.At, call.Cost})
+		return 0
+	}
+	for _, old := range a.window {
+		if excess -= old.cost; excess <= 0 {
+			return a.opts.Per - call.At.Sub(old.at)
+		}
+	}
+	return a.opts.Per
+}
