@@ -1,0 +1,88 @@
+package api
+
+import (
+	"time"
+
+	"github.com/shaper/shaper/queue"
+)
+
+// Redacted stands in for a literal credential in settings that the API shows.
+// Settings that hold it are refused.
+const Redacted = "REDACTED-BY-SHAPER"
+
+// A Revision is one numbered state of the whole configuration.
+type Revision struct {
+	Revision  int64     `json:"revision"`
+	AppliedAt time.Time `json:"applied_at,omitzero"`
+	Source    string    `json:"source,omitempty"`
+	YAML      string    `json:"yaml,omitempty" doc:"The configuration, with literal credentials redacted. The history leaves it out."`
+}
+
+// History lists the revisions that are kept, newest first.
+type History struct {
+	Revisions []Revision `json:"revisions" nullable:"false"`
+}
+
+// Applied says what a new configuration changed or, in a dry run, would change.
+type Applied struct {
+	Revision int64    `json:"revision" doc:"The revision now in force."`
+	DryRun   bool     `json:"dry_run"`
+	Changes  []Change `json:"changes" nullable:"false"`
+}
+
+// A Change is one setting that differs between two configurations.
+type Change struct {
+	Path string `json:"path" example:"downstreams.sms.rate"`
+	Old  string `json:"old,omitempty" doc:"Absent if the setting is added."`
+	New  string `json:"new,omitempty" doc:"Absent if the setting is removed."`
+	Note string `json:"note,omitempty" doc:"A limit's worst case."`
+}
+
+// TenantSettings are a tenant's own settings.
+type TenantSettings struct {
+	Live bool   `json:"live" doc:"They were set through the API, and stand in for the configuration's."`
+	YAML string `json:"yaml" doc:"The settings, with literal credentials redacted."`
+}
+
+// Doctor holds the facts by which to judge an installation.
+type Doctor struct {
+	Version        string             `json:"version,omitempty" doc:"The version of shaperd."`
+	Revision       int64              `json:"revision"`
+	Servers        []Server           `json:"servers" nullable:"false"`
+	Downstreams    []DoctorDownstream `json:"downstreams" nullable:"false"`
+	MissingSecrets []string           `json:"missing_secrets" nullable:"false" doc:"Secrets that the configuration names and this process cannot read."`
+}
+
+// A DoctorDownstream says whether a downstream's jobs have anyone to send them.
+type DoctorDownstream struct {
+	Name    string `json:"name"`
+	HasURL  bool   `json:"has_url" doc:"shaperd drains it; otherwise Go workers must."`
+	Workers int    `json:"workers"`
+	Depth   int    `json:"depth"`
+}
+
+// A Server describes one Redis master. What it will not tell is left zero.
+type Server struct {
+	Addr        string  `json:"addr"`
+	Version     string  `json:"version"`
+	AppendOnly  bool    `json:"append_only"`
+	Eviction    string  `json:"eviction"`
+	UsedMemory  int64   `json:"used_memory"`
+	MaxMemory   int64   `json:"max_memory"`
+	Replicas    int     `json:"replicas"`
+	RoundTripMs float64 `json:"round_trip_ms"`
+}
+
+// FromServer converts s.
+func FromServer(s queue.Server) Server {
+	return Server{
+		Addr: s.Addr, Version: s.Version, AppendOnly: s.AppendOnly, Eviction: s.Eviction,
+		UsedMemory: int64(s.UsedMemory), MaxMemory: int64(s.MaxMemory),
+		Replicas: s.Replicas, RoundTripMs: fractionalMs(s.RoundTrip),
+	}
+}
+
+// Health answers a health route.
+type Health struct {
+	Status string `json:"status" example:"ok"`
+}

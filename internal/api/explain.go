@@ -1,0 +1,190 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/shaper/shaper/queue"
+)
+
+// QueueState sums up a queue in one word.
+type QueueState string
+
+// The states, the gravest first. A queue is in the first that applies.
+const (
+	StatePaused      QueueState = "paused"
+	StateNoWorker    QueueState = "no_worker"
+	StateCircuitOpen QueueState = "circuit_open"
+	StateThrottled   QueueState = "throttled"
+	StateQuotaSpent  QueueState = "quota_spent"
+	StateFull        QueueState = "full"
+	StateUnknownJobs QueueState = "unknown_jobs"
+	StateDraining    QueueState = "draining"
+	StateDelayed     QueueState = "delayed"
+	StateIdle        QueueState = "idle"
+)
+
+// Troubled reports whether a queue in this state needs attention.
+func (s QueueState) Troubled() bool { return s != StateDraining && s != StateDelayed && s != StateIdle }
+
+var stopped = map[queue.Cause]QueueState{
+	queue.CausePaused:    StatePaused,
+	queue.CauseNoWorker:  StateNoWorker,
+	queue.CauseCircuit:   StateCircuitOpen,
+	queue.CauseThrottled: StateThrottled,
+	queue.CauseQuota:     StateQuotaSpent,
+}
+
+func stateOf(s queue.Stats) QueueState {
+	switch state, isStopped := stopped[s.Block.Cause]; {
+	case s.Paused:
+		return StatePaused
+	case isStopped:
+		return state
+	case s.Full:
+		return StateFull
+	case s.Unknown > 0:
+		return StateUnknownJobs
+	case s.Waiting+s.Running > 0:
+		return StateDraining
+	case s.Delayed > 0:
+		return StateDelayed
+	}
+	return StateIdle
+}
+
+// Explain says in plain words what a queue waits on and until when. The text
+// may quote a downstream, so it is no more trusted than a tenant's name.
+func Explain(s queue.Stats, now time.Time) string {
+	var text sentences
+	if s.Full {
+		text.add("Full, so new jobs are refused: it holds %s of %s jobs, %s of %s%s.",
+			humanize.Comma(int64(s.Depth)), humanize.Comma(int64(s.Capacity)), size(s.Bytes), size(s.MaxBytes), failedJobs(s.Failed))
+	}
+	text.add("%s", explainBlock(s, now))
+	if s.Pace > 0 && s.Pace < 0.995 {
+		text.add("It is slowed to %.0f%% of the configured rate and speeds up as calls succeed.", s.Pace*100)
+	}
+	if s.Waiting > 0 && s.ETA > 0 && stopped[s.Block.Cause] == "" {
+		text.add("%s should be sent within %s.", counted(s.Waiting, "waiting job", "waiting jobs"), span(s.ETA))
+	}
+	if s.Unknown > 0 {
+		text.add("%s an unknown outcome, held until someone retries or cancels.", counted(s.Unknown, "job has", "jobs have"))
+	}
+	return text.String()
+}
+
+// ExplainJob says in plain words where a job stands. tenant matters only for a waiting job.
+func ExplainJob(job queue.Status, tenant queue.Stats, now time.Time) string {
+	var text sentences
+	switch job.State {
+	case queue.Waiting:
+		text.add("Number %s in its tenant's line.", humanize.Comma(int64(max(job.Position, 1))))
+		text.add("%s", explainBlock(tenant, now))
+		if job.ETA > 0 && stopped[tenant.Block.Cause] == "" {
+			text.add("It should be sent in about %s.", span(job.ETA))
+		}
+	case queue.Delayed:
+		text.add("Delayed%s.", when("; it joins the line", job.DueAt, now))
+	case queue.Running:
+		text.add("Being sent now.")
+	case queue.Unknown:
+		text.add("The call may or may not have taken effect, so it is held until someone retries or cancels it.")
+	case queue.Done:
+		text.add("Done.")
+	case queue.Failed:
+		text.add("Failed after %s. It can be retried.", counted(job.Attempts, "attempt", "attempts"))
+	case queue.Expired:
+		text.add("Expired before its turn.")
+	case queue.Canceled:
+		text.add("Canceled.")
+	}
+	if job.Reason != "" && job.State != queue.Done {
+		text.add("Last reason: %s.", strings.TrimSuffix(job.Reason, "."))
+	}
+	return text.String()
+}
+
+func explainBlock(s queue.Stats, now time.Time) string {
+	b := s.Block
+	owner, limit := "this tenant", "its own"
+	if b.Shared || s.Tenant == "" {
+		owner, limit = "the whole downstream", "the shared"
+	}
+	detail := ""
+	if b.Detail != "" {
+		detail = " (" + b.Detail + ")"
+	}
+	switch b.Cause {
+	case queue.CauseRate:
+		return "Waiting on " + limit + " rate" + detail + when("; the next slot is", b.Until, now) + "."
+	case queue.CauseQuota:
+		return "Waiting on " + limit + " quota" + detail + ", which is spent" + when("; it resets", b.Until, now) + "."
+	case queue.CauseConcurrency:
+		return "Waiting on " + limit + " concurrency limit" + detail + "; the next job goes when a call ends."
+	case queue.CauseThrottled:
+		return "Throttled: the API asked " + owner + " to slow down" + detail + when("; sending resumes", b.Until, now) + "."
+	case queue.CauseCircuit:
+		return "The circuit is open for " + owner + " after a run of failed calls" + detail + when("; the next probe is", b.Until, now) + "."
+	case queue.CausePaused:
+		return "Sending is paused for " + owner + detail + " until it is resumed" + when(" or a probe succeeds; the next probe is", b.Until, now) + "."
+	case queue.CauseNoWorker:
+		return "No worker is draining this downstream: give it a url for shaperd to call, or start a Go worker."
+	case queue.CauseDelay:
+		return "Waiting on a job's delay or backoff" + when("; the next job is due", b.Until, now) + "."
+	}
+	if s.Waiting+s.Running > 0 {
+		return "Nothing is in the way."
+	}
+	return "Nothing is waiting to be sent."
+}
+
+// when completes lead with the time until at, or is empty if nobody knows that.
+func when(lead string, at, now time.Time) string {
+	switch left := at.Sub(now); {
+	case at.IsZero():
+		return ""
+	case left < time.Millisecond:
+		return lead + " now"
+	case left < time.Minute:
+		return lead + " in " + span(left)
+	default:
+		return lead + " in " + span(left) + ", at " + at.UTC().Format("2006-01-02 15:04:05 MST")
+	}
+}
+
+// span gives d as precisely as a person cares.
+func span(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		return max(d, time.Millisecond).Round(time.Millisecond).String()
+	case d < time.Hour:
+		return d.Round(time.Second).String()
+	}
+	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+}
+
+func size(s queue.Size) string { return humanize.IBytes(uint64(max(s, 0))) }
+
+func failedJobs(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return ", and " + counted(n, "failed job", "failed jobs")
+}
+
+func counted(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return humanize.Comma(int64(n)) + " " + many
+}
+
+type sentences []string
+
+func (s *sentences) add(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
+
+func (s *sentences) String() string { return strings.Join(*s, " ") }

@@ -1,0 +1,143 @@
+package api
+
+import (
+	"time"
+
+	"github.com/shaper/shaper/queue"
+)
+
+// Stats describes one tenant or, with Tenant empty, one downstream.
+type Stats struct {
+	Downstream  string     `json:"downstream"`
+	Tenant      string     `json:"tenant,omitempty"`
+	State       QueueState `json:"state" enum:"idle,draining,delayed,full,unknown_jobs,throttled,quota_spent,circuit_open,paused,no_worker"`
+	Explanation string     `json:"explanation" doc:"What the queue waits on and until when, in plain words."`
+
+	Depth    int   `json:"depth" doc:"Waiting, delayed, running and unknown jobs."`
+	Capacity int   `json:"capacity"`
+	Waiting  int   `json:"waiting"`
+	Delayed  int   `json:"delayed"`
+	Running  int   `json:"running"`
+	Unknown  int   `json:"unknown"`
+	Failed   int   `json:"failed"`
+	Bytes    int64 `json:"bytes"`
+	MaxBytes int64 `json:"max_bytes"`
+	Full     bool  `json:"full"`
+
+	OldestMs int64 `json:"oldest_ms" doc:"How long the head of the line has waited."`
+	ETAMs    int64 `json:"eta_ms" doc:"How long the waiting jobs will take to leave, pauses aside."`
+
+	Rate          string     `json:"rate,omitempty" example:"100/s" doc:"The scope's own rate, if it has one."`
+	RatePerSecond float64    `json:"rate_per_second,omitempty"`
+	Mode          queue.Mode `json:"mode,omitempty"`
+	Weight        float64    `json:"weight,omitempty"`
+	Concurrency   int        `json:"concurrency,omitempty"`
+	Pace          float64    `json:"pace" doc:"The share of the configured rates in use: below 1 after a throttle."`
+	Quotas        []QuotaUse `json:"quotas,omitempty"`
+
+	Paused bool   `json:"paused" doc:"This very scope was paused."`
+	Block  *Block `json:"block,omitempty" doc:"What the next job waits on, if anything."`
+}
+
+// A Block is what keeps a queue's next job from leaving now.
+type Block struct {
+	Cause  queue.Cause `json:"cause" enum:"rate,quota,concurrency,throttled,circuit_open,paused,no_worker,delay"`
+	Shared bool        `json:"shared" doc:"The cause lies with the downstream, not with the tenant."`
+	Until  time.Time   `json:"until,omitzero" doc:"When the cause ends or is next probed."`
+	Detail string      `json:"detail,omitempty"`
+}
+
+// QuotaUse is the state of one quota.
+type QuotaUse struct {
+	Quota    string    `json:"quota" example:"10000/day"`
+	Limit    int64     `json:"limit"`
+	Unit     string    `json:"unit,omitempty"`
+	Used     float64   `json:"used"`
+	ResetsAt time.Time `json:"resets_at,omitzero"`
+}
+
+// FromStats converts s and explains it as of now.
+func FromStats(s queue.Stats, now time.Time) Stats {
+	out := Stats{
+		Downstream: s.Downstream, Tenant: s.Tenant, State: stateOf(s), Explanation: Explain(s, now),
+		Depth: s.Depth, Capacity: s.Capacity,
+		Waiting: s.Waiting, Delayed: s.Delayed, Running: s.Running, Unknown: s.Unknown, Failed: s.Failed,
+		Bytes: int64(s.Bytes), MaxBytes: int64(s.MaxBytes), Full: s.Full,
+		OldestMs: s.Oldest.Milliseconds(), ETAMs: s.ETA.Milliseconds(),
+		Rate: s.Rate.String(), Mode: s.Mode, Weight: s.Weight, Concurrency: s.Concurrency, Pace: s.Pace,
+		Paused: s.Paused,
+	}
+	if !s.Rate.IsZero() {
+		out.RatePerSecond = float64(s.Rate.Count) / s.Rate.Per.Seconds()
+	}
+	for _, q := range s.Quotas {
+		out.Quotas = append(out.Quotas, QuotaUse{
+			Quota: q.Quota.String(), Limit: q.Quota.Count, Unit: q.Unit, Used: q.Used, ResetsAt: q.ResetsAt.UTC(),
+		})
+	}
+	if b := s.Block; b.Cause != "" {
+		out.Block = &Block{Cause: b.Cause, Shared: b.Shared, Until: b.Until.UTC(), Detail: b.Detail}
+	}
+	return out
+}
+
+// DownstreamStats describes a whole downstream, across all processes.
+type DownstreamStats struct {
+	Stats
+	Tenants     int          `json:"tenants"`
+	Troubled    int          `json:"troubled" doc:"Tenants that are full, paused, throttled, out of quota, behind an open circuit or holding unknown jobs."`
+	Workers     int          `json:"workers"`
+	Unannounced int          `json:"unannounced" doc:"Callbacks and publications still to be delivered."`
+	Totals      Totals       `json:"totals"`
+	Waits       []WaitBucket `json:"waits" nullable:"false" doc:"First sends by how long the job had waited. Empty buckets are left out."`
+	At          time.Time    `json:"at" doc:"When these figures were read, for turning totals into rates."`
+}
+
+// Totals are counts since the downstream was created.
+type Totals struct {
+	Accepted  int64 `json:"accepted"`
+	Refused   int64 `json:"refused"`
+	Sent      int64 `json:"sent"`
+	Throttled int64 `json:"throttled"`
+	Done      int64 `json:"done"`
+	Failed    int64 `json:"failed"`
+	Expired   int64 `json:"expired"`
+	Canceled  int64 `json:"canceled"`
+}
+
+// A WaitBucket counts the waits above the bucket before it and at most UpToMs.
+// Bounds rise by a factor of √2 from 1.
+type WaitBucket struct {
+	UpToMs float64 `json:"up_to_ms"`
+	Count  int64   `json:"count"`
+}
+
+// FromDownstreamStats converts s and explains it as of now.
+func FromDownstreamStats(s queue.DownstreamStats, now time.Time) DownstreamStats {
+	out := DownstreamStats{
+		Stats:   FromStats(s.Stats, now),
+		Tenants: s.Tenants, Troubled: s.Troubled, Workers: s.Workers, Unannounced: s.Unannounced,
+		Totals: Totals(s.Totals), Waits: make([]WaitBucket, len(s.Waits)), At: now.UTC(),
+	}
+	if s.Troubled > 0 {
+		out.Explanation += " " + counted(s.Troubled, "tenant needs", "tenants need") + " attention."
+	}
+	for i, bucket := range s.Waits {
+		out.Waits[i] = WaitBucket{UpToMs: fractionalMs(bucket.UpTo), Count: bucket.Count}
+	}
+	return out
+}
+
+func fractionalMs(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// A DownstreamPage is part of the list of downstreams.
+type DownstreamPage struct {
+	Downstreams []DownstreamStats `json:"downstreams" nullable:"false"`
+	NextCursor  string            `json:"next_cursor,omitempty" doc:"The cursor of the next page, if there is one."`
+}
+
+// A TenantPage is part of a list of tenants.
+type TenantPage struct {
+	Tenants    []Stats `json:"tenants" nullable:"false"`
+	NextCursor string  `json:"next_cursor,omitempty" doc:"The cursor of the next page, if there is one."`
+}
