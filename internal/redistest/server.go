@@ -21,6 +21,7 @@ import (
 
 	"github.com/shaper/shaper/internal/child"
 	"github.com/shaper/shaper/internal/eventually"
+	"github.com/shaper/shaper/internal/privateredis"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -151,15 +152,25 @@ func (s *Server) launch() error {
 // Program returns the path of the server that tests run.
 func Program(tb testing.TB) string {
 	tb.Helper()
-	names := []string{"redis-server", "valkey-server"}
+	path, err := privateredis.Program()
 	if name := os.Getenv("SHAPER_TEST_REDIS"); name != "" {
-		names = []string{name}
+		path, err = exec.LookPath(name)
 	}
-	for _, name := range names {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return path
+}
+
+// StartTLS is [Start] for a server that speaks only TLS and wants a client
+// certificate. certFile is both its own certificate and its authority.
+// [Server.URL] and [Server.Client] do not fit it.
+func StartTLS(tb testing.TB, certFile, keyFile string) *Server {
+	tb.Helper()
+	return start(tb, func(port string) []string {
+		return []string{
+			"--port", "0", "--tls-port", port, "--save", "",
+			"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile,
 		}
-	}
-	tb.Fatalf("found none of %q; `make test` installs Redis", names)
-	return ""
+	})
 }
