@@ -1,0 +1,89 @@
+package configfile
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"iter"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/shaper/shaper/queue"
+)
+
+// Format writes config as YAML that [Parse] reads back unchanged. It includes
+// every header value, so a credential that is not a reference shows.
+func Format(config queue.Config) ([]byte, error) {
+	if len(config.Downstreams) == 0 {
+		return []byte("downstreams: {}\n"), nil
+	}
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := cmp.Or(encoder.Encode(encode(reflect.ValueOf(config))), encoder.Close()); err != nil {
+		return nil, fmt.Errorf("format configuration: %w", err)
+	}
+	return out.Bytes(), nil
+}
+
+func encode(v reflect.Value) *yaml.Node {
+	switch {
+	case v.Kind() == reflect.String:
+		return stringNode(v.String())
+	case isScalar(v.Type()):
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: formatScalar(v)}
+	case v.Kind() == reflect.Slice:
+		list := &yaml.Node{Kind: yaml.SequenceNode}
+		for _, item := range v.Seq2() {
+			list.Content = append(list.Content, encode(item))
+		}
+		return list
+	}
+	mapping := &yaml.Node{Kind: yaml.MappingNode}
+	for key, value := range members(v) {
+		mapping.Content = append(mapping.Content, stringNode(key), encode(value))
+	}
+	return mapping
+}
+
+func stringNode(text string) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+	// Left to itself the library writes a bare merge key, and blocks that lose odd white space.
+	if text == "<<" || strings.ContainsAny(text, "\n\u0085\u2028\u2029") {
+		node.Style = yaml.DoubleQuotedStyle
+	}
+	return node
+}
+
+func formatScalar(v reflect.Value) string {
+	if d, ok := reflect.TypeAssert[time.Duration](v); ok {
+		return formatDuration(d)
+	}
+	return fmt.Sprint(v.Interface())
+}
+
+// members yields a map's entries by name, or the fields of a struct that are set.
+func members(v reflect.Value) iter.Seq2[string, reflect.Value] {
+	return func(yield func(string, reflect.Value) bool) {
+		if v.Kind() == reflect.Map {
+			keys := v.MapKeys()
+			slices.SortFunc(keys, func(a, b reflect.Value) int { return cmp.Compare(a.String(), b.String()) })
+			for _, key := range keys {
+				if !yield(key.String(), v.MapIndex(key)) {
+					return
+				}
+			}
+			return
+		}
+		for key, field := range fieldsOf(v) {
+			empty := field.IsZero() || (field.Kind() == reflect.Map || field.Kind() == reflect.Slice) && field.Len() == 0
+			if !empty && !yield(key, field) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,130 @@
+// Package rules reads meaning out of HTTP answers: the standard fields that ask
+// for a wait, and a downstream's own `responses` rules.
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/expr-lang/expr"
+	"github.com/expr-lang/expr/file"
+	"github.com/expr-lang/expr/vm"
+
+	"github.com/shaper/shaper/queue"
+)
+
+// A Set is a downstream's rules, compiled. It is safe for concurrent use.
+type Set []rule
+
+type rule struct {
+	queue.Rule
+	when, wait *vm.Program
+	cost       map[string]*vm.Program
+}
+
+// A Decision is what the rules make of one answer.
+type Decision struct {
+	// Verdict is empty if no rule with a `then` matched.
+	Verdict queue.Verdict
+	// Wait is zero if the rule gives none or the answer does not tell.
+	Wait   time.Duration
+	Reach  queue.Reach
+	Reason string
+	Cost   queue.Cost
+}
+
+// Compile checks and compiles rules. It fails with a [queue.InvalidError] whose
+// path starts at "responses".
+func Compile(rules []queue.Rule) (Set, error) {
+	set := make(Set, len(rules))
+	for i, source := range rules {
+		var fault *queue.InvalidError
+		if set[i], fault = compileRule(source); fault != nil {
+			fault.Path = append([]string{"responses", strconv.Itoa(i)}, fault.Path...)
+			return nil, fault
+		}
+		if source.Reason == "" {
+			set[i].Reason = fmt.Sprintf("matched rule %d of responses", i+1)
+		}
+	}
+	return set, nil
+}
+
+func compileRule(source queue.Rule) (r rule, fault *queue.InvalidError) {
+	r = rule{Rule: source, cost: map[string]*vm.Program{}}
+	var err error
+	if source.When != "" {
+		if r.when, err = compile(source.When, expr.AsBool()); err != nil {
+			return r, invalid(err, "when")
+		}
+	}
+	if wait := source.Wait; wait != "" {
+		if _, err := time.ParseDuration(wait); err == nil {
+			wait = strconv.Quote(wait) // a plain 30s is not expr
+		}
+		if r.wait, err = compileAmount(wait); err != nil {
+			return r, invalid(err, "wait")
+		}
+	}
+	for _, unit := range slices.Sorted(maps.Keys(source.Cost)) {
+		if r.cost[unit], err = compileAmount(source.Cost[unit]); err != nil {
+			return r, invalid(err, "cost", unit)
+		}
+	}
+	return r, nil
+}
+
+func invalid(err error, path ...string) *queue.InvalidError {
+	problem := err.Error()
+	if at, ok := errors.AsType[*file.Error](err); ok {
+		problem = fmt.Sprintf("%s, at character %d of the expression", at.Message, at.From+1)
+	}
+	return &queue.InvalidError{Path: path, Problem: problem}
+}
+
+// Decide tries the rules in order, up to the first match that has a verdict. A
+// condition that fails to run does not match. A wait or cost that fails to run
+// is unknown, and leaves the verdict standing.
+func (s Set) Decide(answer Answer) Decision {
+	var (
+		decision Decision
+		machine  vm.VM
+	)
+	env := newEnv(answer)
+	run := func(program *vm.Program) any {
+		if value, err := machine.Run(program, env); err == nil {
+			return value
+		}
+		return nil
+	}
+	for i := range s {
+		r := &s[i]
+		if r.when != nil && run(r.when) != true {
+			continue
+		}
+		for unit, program := range r.cost {
+			if _, known := decision.Cost[unit]; known {
+				continue
+			}
+			if cost, ok := number(run(program)); ok {
+				if decision.Cost == nil {
+					decision.Cost = queue.Cost{}
+				}
+				decision.Cost[unit] = cost
+			}
+		}
+		if r.Then == "" {
+			continue
+		}
+		decision.Verdict, decision.Reach, decision.Reason = r.Then, r.Scope, r.Reason
+		if r.wait != nil {
+			decision.Wait = toDuration(seconds(run(r.wait)))
+		}
+		break
+	}
+	return decision
+}
