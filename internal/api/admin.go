@@ -7,7 +7,7 @@ import (
 )
 
 // Redacted stands in for a literal credential in settings that the API shows.
-// Settings that hold it are refused.
+// A value that is put back as it was shown keeps its credential.
 const Redacted = "REDACTED-BY-SHAPER"
 
 // A Revision is one numbered state of the whole configuration.

@@ -99,6 +99,8 @@ type Problem struct {
 	Field        string `json:"field,omitempty" doc:"The field at fault."`
 	RetryAfterMs int64  `json:"retry_after_ms,omitempty" doc:"Retry-After, in milliseconds."`
 	Count        int    `json:"count,omitempty" doc:"How many jobs an action on many changed before it stopped."`
+
+	allowance queue.Allowance
 }
 
 // NewProblem returns a problem with the status that belongs to code.
@@ -110,7 +112,11 @@ func NewProblem(code Code, format string, args ...any) *Problem {
 			break
 		}
 	}
-	return &Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
+	problem := &Problem{Title: http.StatusText(status), Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		problem.RetryAfterMs = time.Second.Milliseconds()
+	}
+	return problem
 }
 
 // FromError returns err as a problem. An error of no known kind is
@@ -126,6 +132,7 @@ func FromError(err error) *Problem {
 		problem := NewProblem(kind.code, "%v", err)
 		if refusal, ok := errors.AsType[*queue.RefusedError](err); ok {
 			problem.RetryAfterMs = max(1, (refusal.RetryAfter + time.Millisecond - 1).Milliseconds())
+			problem.allowance = refusal.Allowance
 		}
 		if fault, ok := errors.AsType[*queue.InvalidError](err); ok {
 			problem.Field = strings.Join(fault.Path, ".")

@@ -1,0 +1,144 @@
+package httpapi
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/queue"
+)
+
+const (
+	proxyPrefix = "/proxy/"
+
+	ownPrefix      = "Shaper-"
+	headerTenant   = ownPrefix + "Tenant"
+	headerPriority = ownPrefix + "Priority"
+	headerCost     = ownPrefix + "Cost"
+	headerTTL      = ownPrefix + "Ttl"
+	headerJob      = ownPrefix + "Job"
+	headerKey      = "Idempotency-Key"
+)
+
+var (
+	// hopByHop fields concern one connection, in either direction.
+	hopByHop = regexp.MustCompile(`(?i)^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings)$`)
+	// perRequest fields concern the caller's way to shaper, or one of its tries.
+	// Kept, they would make a repeated request look like another job.
+	perRequest = regexp.MustCompile(`(?i)^(host|content-length|expect|accept-encoding|forwarded|via|x-forwarded-.*|x-real-ip|` +
+		`traceparent|tracestate|baggage|sentry-trace|x-stainless-(retry-count|.*timeout)|x-stripe-client-telemetry|amz-sdk-request)$`)
+
+	credential = regexp.MustCompile(`(?i)(^|[-_])(auth|authorization|authentication|cookie2?|credentials?|jwt|passw(or)?d|` +
+		`secret|session|signature|[a-z]*key|[a-z]*token)($|[-_])`)
+	noCredential    = regexp.MustCompile(`(?i)idempoten|continuation|page|partition|rout(e|ing)|cache|consistency`)
+	queryCredential = regexp.MustCompile(`(?i)^(api[-_]?key|access[-_]?token)$`)
+)
+
+func isCredential(name string) bool {
+	return credential.MatchString(name) && !noCredential.MatchString(name)
+}
+
+// offeredTokens returns the caller's credentials. Whichever field an SDK puts
+// its API key in, that key may be a shaper token.
+func offeredTokens(r *http.Request) []string {
+	offered := []string{bearerToken(r)}
+	if user, password, ok := r.BasicAuth(); ok {
+		offered = append(offered, user, password)
+	}
+	for name, values := range r.Header {
+		if len(values) > 0 && isCredential(name) {
+			// The last word, since a scheme may come first.
+			offered = append(offered, values[0][strings.LastIndexByte(values[0], ' ')+1:])
+		}
+	}
+	return offered
+}
+
+// proxyTarget returns whom a proxied request is for, and its path and query below the downstream.
+func proxyTarget(r *http.Request) (scope queue.Scope, path string) {
+	_, rest, _ := strings.Cut(strings.TrimPrefix(sentPath(r), "/"), "/")
+	name, below, found := strings.Cut(rest, "/")
+	if found {
+		path = "/" + below
+	}
+	pairs := slices.DeleteFunc(strings.Split(r.URL.RawQuery, "&"), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return queryCredential.MatchString(name)
+	})
+	if query := strings.Join(pairs, "&"); query != "" {
+		path += "?" + query
+	}
+	name, _ = url.PathUnescape(name) // net/http has refused bad escapes
+	return queue.Scope{Downstream: name, Tenant: cmp.Or(r.Header.Get(headerTenant), queue.DefaultTenant)}, path
+}
+
+// proxyJob returns the job, without its body, that a proxied request asks for.
+// Its ID is the caller's idempotency key, if there is one.
+func proxyJob(r *http.Request, scope queue.Scope, path string) (queue.Job, error) {
+	job := queue.Job{
+		Downstream: scope.Downstream, Tenant: scope.Tenant, ID: r.Header.Get(headerKey),
+		Method: r.Method, Path: path, Header: queue.Header{},
+	}
+	connection := connectionFields(r.Header.Values("Connection")...)
+	for name, values := range r.Header {
+		switch {
+		case isCredential(name), hopByHop.MatchString(name), perRequest.MatchString(name), connection[name]:
+		case !strings.HasPrefix(name, ownPrefix):
+			job.Header[name] = strings.Join(values, ", ")
+		case len(values) > 1 && name != headerCost:
+			return job, api.Invalid(name, "is given twice")
+		default:
+			if err := setOption(&job, name, strings.Join(values, ",")); err != nil {
+				return job, err
+			}
+		}
+	}
+	return job, nil
+}
+
+// connectionFields returns the names that Connection declares hop-by-hop.
+func connectionFields(connection ...string) map[string]bool {
+	names := map[string]bool{}
+	for name := range strings.SplitSeq(strings.Join(connection, ","), ",") {
+		names[http.CanonicalHeaderKey(strings.TrimSpace(name))] = true
+	}
+	return names
+}
+
+func setOption(job *queue.Job, name, text string) (err error) {
+	switch name {
+	case headerTenant:
+	case headerPriority:
+		if job.Priority.UnmarshalText([]byte(strings.ToLower(text))) != nil {
+			err = api.Invalid(name, "must be high, normal or low")
+		}
+	case headerCost:
+		job.Cost, err = parseCost(text)
+	case headerTTL:
+		job.TTL, err = api.ParseDuration(name, text)
+	default:
+		err = api.Invalid(name, "unknown header; shaper reads Shaper-Tenant, Shaper-Priority, Shaper-Cost and Shaper-TTL")
+	}
+	return err
+}
+
+// parseCost reads a list such as "tokens=1200, images=2".
+func parseCost(text string) (queue.Cost, error) {
+	cost := queue.Cost{}
+	for item := range strings.SplitSeq(text, ",") {
+		unit, number, _ := strings.Cut(item, "=")
+		unit = strings.TrimSpace(unit)
+		amount, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+		if _, twice := cost[unit]; twice || unit == "" || err != nil || math.IsNaN(amount) || math.IsInf(amount, 0) {
+			return nil, api.Invalid(headerCost, "must give each unit once, with a number, as in tokens=1200, images=2")
+		}
+		cost[unit] = amount
+	}
+	return cost, nil
+}

@@ -1,0 +1,59 @@
+package api
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/shaper/shaper/queue"
+)
+
+// The media types of the API.
+const (
+	TypeJSON    = "application/json"
+	TypeProblem = "application/problem+json"
+	TypeLines   = "application/jsonl"
+	TypeYAML    = "application/yaml"
+)
+
+// HeaderRemaining is the RateLimit field that tells how much is left.
+const HeaderRemaining = "Ratelimit-Remaining"
+
+// SetAllowance writes the RateLimit fields, unless a has no limit to describe.
+func SetAllowance(header http.Header, a queue.Allowance) {
+	if a.Limit == 0 {
+		return
+	}
+	header.Set("Ratelimit-Limit", strconv.FormatInt(a.Limit, 10))
+	header.Set(HeaderRemaining, strconv.FormatInt(max(a.Remaining, 0), 10))
+	header.Set("Ratelimit-Reset", wholeSeconds(a.Reset))
+}
+
+// wholeSeconds rounds up, so that a client who waits that long is not early.
+func wholeSeconds(d time.Duration) string {
+	return strconv.FormatInt(int64((max(d, 0)+time.Second-1)/time.Second), 10)
+}
+
+// SetHeaders writes the header fields that go with p.
+func (p *Problem) SetHeaders(header http.Header) {
+	SetAllowance(header, p.allowance)
+	if p.RetryAfterMs > 0 {
+		header.Set("Retry-After", wholeSeconds(p.RetryAfter()))
+	}
+}
+
+// Write answers a request with p.
+func (p *Problem) Write(w http.ResponseWriter) {
+	p.SetHeaders(w.Header())
+	write(w, p.Status, TypeProblem, p)
+}
+
+// Write answers a request with body as JSON.
+func Write[T any](w http.ResponseWriter, status int, body T) { write(w, status, TypeJSON, body) }
+
+func write(w http.ResponseWriter, status int, contentType string, body any) {
+	w.Header().Set("Content-Type", contentType)
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+}
