@@ -1,0 +1,28 @@
+# Stripe. Limits are per account, with lower ones for each endpoint. Add your own:
+#
+#   headers: {Authorization: "Bearer ${secret:stripe}"}
+#   rate: 25/s
+#
+# Stripe honours Idempotency-Key, but may forget a key after 24 hours. Give jobs
+# a ttl under that if they could stay paused for so long.
+url: https://api.stripe.com/v1
+timeout: 80s
+idempotent: true
+responses:
+  # One busy object is no reason to slow the whole account.
+  - when: status == 429 && json.error.code == "lock_timeout"
+    then: retry
+    reason: "Stripe: the object is locked by another request"
+  - when: status == 429
+    then: throttle
+    reason: "Stripe: rate limit reached"
+  # The same key would only replay this error, and the call may have taken effect.
+  - when: status >= 500 && method == "POST" && header("Stripe-Should-Retry") == "false"
+    then: hold
+    reason: "Stripe: a server error left the outcome open"
+  - when: status >= 400 && status not in [401, 403] && header("Stripe-Should-Retry") == "false"
+    then: fail
+    reason: "Stripe: retrying would not help"
+  - when: status == 409 || status >= 400 && header("Stripe-Should-Retry") == "true"
+    then: retry
+    reason: "Stripe: a passing conflict or fault"

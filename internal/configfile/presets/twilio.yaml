@@ -1,0 +1,25 @@
+# Twilio. Senders are limited in message segments a second, and accounts in
+# concurrent calls. Add your own, with the account in the URL:
+#
+#   url: https://AC123:${secret:twilio}@api.twilio.com/2010-04-01/Accounts/AC123
+#   limits: [{rate: 100/s, unit: segments}]
+#
+# Give a long message an estimate, as in "cost": {"segments": 2}. The answer corrects it.
+url: https://api.twilio.com/2010-04-01
+idempotent: false
+responses:
+  # A Messaging Service answers 0 until it has chosen a sender.
+  - when: status == 201 && float(json.num_segments) > 0
+    cost:
+      segments: json.num_segments
+  - when: status == 429
+    then: throttle
+    reason: "Twilio: too many requests"
+  - when: status >= 400 && json.code == 21611
+    then: throttle
+    wait: 1m
+    reason: "Twilio: the sender's queue is full"
+  # Twilio warns that repeating such a call can deliver the message twice.
+  - when: status in [500, 502, 504]
+    then: no_answer
+    reason: "Twilio: a server error left the outcome open"
