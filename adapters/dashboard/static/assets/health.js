@@ -1,0 +1,59 @@
+// Judges a queue from its stats: how bad it is, and when that ends.
+
+import { duration } from './format.js';
+
+// The gravest first. The API gives all but nearly_full and slowed, which keep a
+// queue in view between one refusal or throttle and the next.
+const conditions = [
+  { state: 'no_worker', label: 'No worker', tone: 'bad' },
+  { state: 'circuit_open', label: 'Circuit open', tone: 'bad', wait: 'Next probe in' },
+  { state: 'full', label: 'Full', tone: 'bad' },
+  { state: 'nearly_full', label: 'Nearly full', tone: 'warn' },
+  { state: 'quota_spent', label: 'Quota spent', tone: 'warn', wait: 'Resets in' },
+  { state: 'throttled', label: 'Throttled', tone: 'warn', wait: 'Resumes in' },
+  { state: 'slowed', label: 'Slowed', tone: 'warn' },
+  { state: 'unknown_jobs', label: 'Unknown jobs', tone: 'warn' },
+  { state: 'paused', label: 'Paused', tone: 'held', wait: 'Next probe in' },
+  { state: 'draining', label: 'Draining', tone: 'good' },
+  { state: 'delayed', label: 'Delayed', tone: 'calm', wait: 'Next job in' },
+  { state: 'idle', label: 'Idle', tone: 'calm' },
+].map((entry, rank) => ({ ...entry, rank, troubled: !['good', 'calm'].includes(entry.tone) }));
+
+const named = (state) => conditions.find((entry) => entry.state === state);
+
+/** The share of its room that a queue has used, in jobs or in bytes. */
+export const fill = (stats) => Math.min(1, Math.max(stats.depth / stats.capacity, stats.bytes / stats.max_bytes) || 0);
+
+export function condition(stats) {
+  const given = named(stats.state);
+  if (given.troubled) return given;
+  if (fill(stats) >= 0.9) return named('nearly_full');
+  return stats.waiting > 0 && stats.pace < 0.9 ? named('slowed') : given;
+}
+
+/** Whether a tenant has trouble that its downstream's own entry does not already account for. */
+export function troubledItself(tenant, downstream) {
+  if (tenant.paused || tenant.full || tenant.unknown > 0) return true;
+  const { state, troubled } = condition(tenant);
+  if (state === 'slowed') return tenant.pace < downstream.pace;
+  return state === 'nearly_full' || (troubled && !tenant.block?.shared);
+}
+
+export const worstFirst = (a, b) => condition(a).rank - condition(b).rank;
+
+export const sending = (stats) =>
+  stats.waiting + stats.running > 0 && ['draining', 'full', 'unknown_jobs'].includes(stats.state);
+
+/** Whether resuming this very scope would set it going. */
+export const resumable = (stats) =>
+  stats.paused || (['paused', 'throttled', 'circuit_open'].includes(stats.state) && !(stats.tenant && stats.block?.shared));
+
+/** Says when a queue moves again or empties, as [label, value]. */
+export function outlook(stats, now) {
+  const { wait } = named(stats.state);
+  if (wait && stats.block?.until) return [wait, duration(Date.parse(stats.block.until) - now)];
+  if (stats.state === 'paused') return ['Clears', 'on resume'];
+  if (stats.state === 'no_worker') return ['Clears', 'with a worker'];
+  if (stats.state === 'unknown_jobs') return ['Clears', 'on a decision'];
+  return ['Clears in', stats.waiting > 0 && stats.eta_ms > 0 ? duration(stats.eta_ms) : '–'];
+}
