@@ -21,7 +21,6 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"sync"
-	"testing"
 	"time"
 )
 
@@ -77,8 +76,8 @@ func New(opts Options) *API {
 }
 
 // Start serves a new API on loopback until the test ends, and returns its URL too.
-func Start(tb testing.TB, opts Options) (*API, string) {
-	tb.Helper()
+// It takes no testing.TB, which would link package testing into shaperd.
+func Start(tb interface{ Cleanup(func()) }, opts Options) (*API, string) {
 	api := New(opts)
 	server := httptest.NewServer(api)
 	tb.Cleanup(func() {

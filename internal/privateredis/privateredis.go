@@ -109,7 +109,7 @@ func (s *Server) relaunch(ctx context.Context) *child.Process {
 		if err == nil || ctx.Err() != nil {
 			return process
 		}
-		s.log.Error("cannot restart the private Redis", "err", err)
+		s.log.Error("cannot restart the private Redis", "error", err)
 	}
 }
 

@@ -17,8 +17,8 @@ import (
 // MasterName is the name by which the sentinels know the master.
 const MasterName = "shaper"
 
-// replication has a master feed a new replica at once, not after five seconds.
-var replication = []string{"--repl-diskless-sync-delay", "0"}
+// replication gets a new replica going within a second, not ten.
+var replication = []string{"--repl-diskless-sync-delay", "0", "--repl-ping-replica-period", "1"}
 
 // A SentinelSet is a master, its replicas and three sentinels, which fail over
 // once the master has been silent for a second.
@@ -88,7 +88,6 @@ func (s *Server) awaitReplicas(n int) {
 	client := s.Client()
 	eventually.True(s.tb, "the replicas to catch up", func() bool {
 		// Until its first acknowledgement, a replica that is online is sent nothing.
-		client.Publish(s.tb.Context(), "redistest", "")
 		info := client.Info(s.tb.Context(), "replication").Val()
 		return strings.Count(info, "state=online") == n && !strings.Contains(info, ",offset=0,")
 	})
