@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/shaper/shaper/internal/api"
+)
+
+const (
+	oldestRedis     = 7
+	slowRoundTripMs = 10
+	fullMemory      = 0.9
+)
+
+type grade string
+
+const (
+	sound  grade = "ok"
+	risky  grade = "warn"
+	broken grade = "fail"
+)
+
+// A finding is the result of one check.
+type finding struct {
+	Grade  grade  `json:"grade"`
+	Check  string `json:"check"`
+	Of     string `json:"of,omitempty"`
+	Detail string `json:"detail"`
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Check Redis, the workers and the secrets",
+		Long: `Check Redis's version, persistence, eviction, memory and latency, that each
+downstream has a worker, and that every secret can be read. It exits with 1 if
+a check fails; warnings leave it at 0.`,
+		Example: `  shaperctl doctor
+  shaperctl doctor --redis redis://127.0.0.1:6379 --secrets-dir /run/secrets`,
+		Args: cobra.NoArgs,
+		RunE: a.run(func(ctx context.Context, _ []string) error {
+			facts, err := call[api.Doctor](ctx, a.api, request{path: "/v1/doctor"})
+			if err != nil {
+				return err
+			}
+			return a.printFindings(facts, a.examine(facts))
+		}),
+	}
+}
+
+func (a *app) printFindings(facts api.Doctor, findings []finding) error {
+	t, failed := newTable("RESULT", "CHECK", "OF", "DETAIL"), 0
+	for _, f := range findings {
+		t.add(string(f.Grade), f.Check, cmp.Or(f.Of, none), f.Detail)
+		if f.Grade == broken {
+			failed++
+		}
+	}
+	err := a.show(struct {
+		api.Doctor
+		Findings []finding `json:"findings"`
+	}{facts, findings}, func() { a.out.table(t) })
+	if failed > 0 {
+		return fail(exitFailed, "%s failed", counted(failed, "check"))
+	}
+	return err
+}
+
+func (a *app) examine(facts api.Doctor) []finding {
+	var findings []finding
+	note := func(check, of string) func(grade, string) {
+		return func(g grade, detail string) { findings = append(findings, finding{g, check, of, detail}) }
+	}
+	for _, s := range facts.Servers {
+		of := "redis"
+		if len(facts.Servers) > 1 {
+			of = s.Addr
+		}
+		note("version", of)(checkVersion(s))
+		note("persistence", of)(checkPersistence(s))
+		note("eviction", of)(checkEviction(s))
+		note("memory", of)(checkMemory(s))
+		note("latency", of)(checkLatency(s))
+	}
+	if len(facts.Downstreams) == 0 {
+		note("workers", "")(risky, noDownstreams)
+	}
+	for _, d := range facts.Downstreams {
+		note("workers", d.Name)(checkWorkers(d))
+	}
+	switch missing := strings.Join(facts.MissingSecrets, ", "); {
+	case missing == "":
+		note("secrets", "")(sound, "none is missing")
+	case a.target.redis != "":
+		note("secrets", "")(risky, "this process cannot read "+missing+"; run doctor against shaperd to see whether it can")
+	default:
+		note("secrets", "")(broken, "shaperd cannot read "+missing+"; give it SHAPER_SECRET_NAME, or a file NAME under --secrets-dir")
+	}
+	return findings
+}
+
+const untold = "this server does not tell"
+
+func checkVersion(s api.Server) (grade, string) {
+	first, _, _ := strings.Cut(s.Version, ".")
+	if major, err := strconv.Atoi(first); err == nil && major < oldestRedis {
+		return broken, s.Version + " is too old; shaper needs Redis 7.0 or later, or Valkey"
+	}
+	if s.Version == "" {
+		return risky, untold
+	}
+	return sound, s.Version
+}
+
+func checkPersistence(s api.Server) (grade, string) {
+	switch {
+	case s.AppendOnly:
+		return sound, "the append-only file is on"
+	case s.Replicas > 0:
+		return risky, "only " + counted(s.Replicas, "replica") + " would keep accepted jobs; set appendonly yes"
+	}
+	return risky, "a crash of Redis would lose accepted jobs; set appendonly yes"
+}
+
+func checkEviction(s api.Server) (grade, string) {
+	switch {
+	case s.Eviction == "noeviction":
+		return sound, s.Eviction
+	case s.Eviction == "":
+		return risky, untold + "; make sure that maxmemory-policy is noeviction"
+	case strings.HasPrefix(s.Eviction, "allkeys"):
+		return broken, s.Eviction + " can drop queued jobs; set maxmemory-policy noeviction"
+	}
+	return risky, s.Eviction + " can drop keys that expire before their time; set maxmemory-policy noeviction"
+}
+
+func checkMemory(s api.Server) (grade, string) {
+	used := humanize.IBytes(uint64(s.UsedMemory))
+	if s.MaxMemory == 0 {
+		return sound, used + " used"
+	}
+	used += " of " + humanize.IBytes(uint64(s.MaxMemory)) + " used"
+	if float64(s.UsedMemory) > fullMemory*float64(s.MaxMemory) {
+		return risky, used + "; a full Redis refuses new jobs, so raise maxmemory or lower keep.max_bytes"
+	}
+	return sound, used
+}
+
+func checkLatency(s api.Server) (grade, string) {
+	trip := fmt.Sprintf("a round trip takes %.2f ms", s.RoundTripMs)
+	if s.RoundTripMs > slowRoundTripMs {
+		return risky, trip + ", which every enqueue waits for; move Redis closer, or look at its load"
+	}
+	return sound, trip
+}
+
+func checkWorkers(d api.DoctorDownstream) (grade, string) {
+	if d.Workers > 0 {
+		return sound, counted(d.Workers, "worker")
+	}
+	remedy := "give it a url, or start a Go worker"
+	if d.HasURL {
+		remedy = "start shaperd"
+	}
+	if d.Depth > 0 {
+		return broken, "no worker for " + counted(d.Depth, "job") + "; " + remedy
+	}
+	return risky, "no worker; " + remedy
+}
