@@ -29,7 +29,7 @@ func healthy(c call) error {
 }
 
 func (s *Server) ready(c call) error {
-	if s.closing.Err() != nil {
+	if s.unready.Load() {
 		return errShuttingDown
 	}
 	ctx, cancel := s.storeContext(c.r.Context())

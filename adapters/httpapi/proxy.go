@@ -88,7 +88,7 @@ func (s *Server) proxy(w http.ResponseWriter, r *http.Request) error {
 		return problem
 	}
 	s.allowWrite(w, 0)
-	writeAnswer(w, cmp.Or(status.Result, &queue.Result{}))
+	writeAnswer(w, r, cmp.Or(status.Result, &queue.Result{}))
 	return nil
 }
 
@@ -131,9 +131,9 @@ func adviseRetry(w http.ResponseWriter, again bool) {
 }
 
 // perOrigin fields would speak for shaper's origin, not for the downstream's.
-var perOrigin = regexp.MustCompile(`(?i)^(set-cookie2?|access-control-.*|alt-svc|strict-transport-security|clear-site-data|content-length|shaper-.*)$`)
+var perOrigin = regexp.MustCompile(`(?i)^(set-cookie2?|access-control-.*|alt-svc|strict-transport-security|clear-site-data|shaper-.*)$`)
 
-func writeAnswer(w http.ResponseWriter, result *queue.Result) {
+func writeAnswer(w http.ResponseWriter, r *http.Request, result *queue.Result) {
 	header := w.Header()
 	header["Content-Type"] = nil // net/http would guess one
 	connection := connectionFields(result.Header.Get("Connection"))
@@ -144,7 +144,7 @@ func writeAnswer(w http.ResponseWriter, result *queue.Result) {
 	}
 	// The dashboard shares this origin, so the downstream's HTML must not run in it.
 	header.Set("Content-Security-Policy", "sandbox")
-	if len(result.Body) > 0 {
+	if r.Method != http.MethodHead {
 		header.Set("Content-Length", strconv.Itoa(len(result.Body)))
 	}
 	if isFinalStatus(result.Status) {

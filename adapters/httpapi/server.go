@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -49,6 +50,7 @@ type Server struct {
 	limits        limits
 	waits, memory budget
 
+	unready       atomic.Bool
 	closing       context.Context
 	beginShutdown context.CancelFunc
 }
@@ -88,9 +90,16 @@ func (s *Server) HTTPServer() *http.Server {
 
 var errShuttingDown = api.NewProblem(api.CodeShuttingDown, "this server is shutting down")
 
+// FailReadiness makes /readyz fail and changes nothing else, so that a load
+// balancer can turn away before anything is refused.
+func (s *Server) FailReadiness() { s.unready.Store(true) }
+
 // BeginShutdown makes /readyz fail and ends the open waits. A proxied call that
 // is in flight still gets its answer, and other requests are served as before.
-func (s *Server) BeginShutdown() { s.beginShutdown() }
+func (s *Server) BeginShutdown() {
+	s.FailReadiness()
+	s.beginShutdown()
+}
 
 // ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
