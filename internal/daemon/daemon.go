@@ -187,7 +187,7 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 	case <-ctx.Done():
 	case <-d.aborted.Done():
 	}
-	d.api.BeginShutdown()
+	d.api.FailReadiness()
 	web.shedConnections()
 	d.log.Info("stopping once the calls in progress have finished; a second signal cuts them off")
 	sleep(d.aborted, d.door.shutdownDelay)

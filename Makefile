@@ -1,0 +1,33 @@
+# Tools run at pinned versions and stay out of go.mod.
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+
+MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+TESTFLAGS ?=
+
+.PHONY: help run test lint build package redis clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+run: redis build ## Run shaperd on examples/shaper.yaml, with a mock API
+	@scripts/run
+
+test: redis ## Run every test; add TESTFLAGS=-race for the race detector
+	@for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./... || exit; done
+
+lint: ## Run golangci-lint
+	@for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit; done
+
+build: ## Build bin/shaperd and bin/shaperctl
+	go build -o bin/ ./cmd/...
+
+package: ## Build archives and Debian packages in dist/
+	@NFPM='$(NFPM)' packaging/build $(PLATFORMS)
+
+redis:
+	@scripts/need-redis
+
+clean: ## Remove what was built, and the jobs of `make run`
+	rm -rf bin dist .data
