@@ -153,7 +153,7 @@ const refusedStream = 0x7 // RFC 9113, section 7
 func (e streamError) Error() string { return fmt.Sprintf("HTTP/2 error %d", e.Code) }
 
 // misconfigured stops the queue, since no job is at fault and none could be sent.
-func misconfigured(err error) error {
+func misconfigured(err error) *drain.Directive {
 	return &drain.Directive{Verdict: queue.VerdictPause, Wait: recheck, Err: err}
 }
 

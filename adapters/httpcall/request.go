@@ -24,6 +24,12 @@ var userAgent = []string{"shaper"}
 
 // newRequest builds the job's request, or fails with a directive.
 func newRequest(ctx context.Context, job *queue.Lease, secrets *secret.Resolver) (*http.Request, error) {
+	if job.URL == "" {
+		// Other tenants have URLs of their own, and a mistyped name must not stop them.
+		stop := misconfigured(errors.New("no url is set for this tenant or its downstream"))
+		stop.Reach = queue.ReachTenant
+		return nil, stop
+	}
 	request := http.Request{
 		Method:        cmp.Or(job.Method, http.MethodPost),
 		Header:        make(http.Header, len(job.Headers)+len(job.Header)+3),
@@ -51,9 +57,6 @@ func newRequest(ctx context.Context, job *queue.Lease, secrets *secret.Resolver)
 
 // configure sets what the operator chose. Only this part has secrets.
 func configure(request *http.Request, job *queue.Lease, secrets *secret.Resolver) (err error) {
-	if job.URL == "" {
-		return errors.New("no url is set for this tenant or its downstream")
-	}
 	if request.URL, err = secrets.URL(job.URL); err != nil {
 		return err
 	}

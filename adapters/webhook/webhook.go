@@ -110,9 +110,6 @@ func (s *Sender) newRequest(ctx context.Context, callback queue.Callback, event 
 	request.Header.Set("User-Agent", "shaper")
 	request.Header.Set(standardwebhooks.HeaderWebhookID, event.ID)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	if callback.Secret == "" {
-		return request, nil
-	}
 	key, err := secrets.Text(callback.Secret)
 	if err != nil {
 		return nil, err

@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/shaper/shaper/internal/rules"
 	"github.com/shaper/shaper/internal/secret"
 	"github.com/shaper/shaper/queue"
@@ -50,8 +48,6 @@ func checkEndpoint(url string, header queue.Header) error {
 		switch _, err := secret.Names(header[name]); {
 		case err != nil:
 			return invalid(err.Error(), "headers", name)
-		case !httpguts.ValidHeaderFieldValue(header[name]):
-			return invalid("holds a line break or another control character", "headers", name)
 		case slices.Contains(perCall, http.CanonicalHeaderKey(name)):
 			return invalid("is set by shaper for each call", "headers", name)
 		}

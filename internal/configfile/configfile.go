@@ -5,14 +5,9 @@
 package configfile
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"reflect"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/shaper/shaper/queue"
 )
@@ -63,28 +58,4 @@ func ParseTenant(data []byte) (queue.Tenant, error) {
 		return queue.Tenant{}, d.locate(err)
 	}
 	return tenant, nil
-}
-
-// read decodes the one YAML document in data over what target holds.
-func read[T any](name string, data []byte, target *T) (*decoder, error) {
-	if len(data) > MaxSize {
-		return nil, &Error{File: name, Problem: fmt.Sprintf("is larger than the limit of %v", queue.Size(MaxSize))}
-	}
-	d := &decoder{file: name, budget: maxExpanded}
-	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		switch err := stream.Decode(&document); {
-		case errors.Is(err, io.EOF) && d.root == nil:
-			return nil, &Error{File: name, Problem: "is empty"}
-		case errors.Is(err, io.EOF):
-			return d, d.decode(d.root, reflect.ValueOf(target).Elem(), nil)
-		case err != nil:
-			return nil, syntaxError(name, err)
-		case isNull(document.Content[0]): // a stray "---" hides nothing
-		case d.root != nil:
-			return nil, d.fail(&document, nil, "a second document starts here; keep everything in one")
-		default:
-			d.root = document.Content[0]
-		}
-	}
 }

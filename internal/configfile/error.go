@@ -83,31 +83,3 @@ func suggest(word string, known []string) string {
 	}
 	return fmt.Sprintf("did you mean %q?", best)
 }
-
-var syntaxPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-
-// syntaxHints say what is usually behind the YAML library's messages.
-var syntaxHints = []struct{ message, hint string }{
-	{"cannot start any token", `indent with spaces, not tabs, and quote a value that starts with "@" or "%"`},
-	{"expected ',' or '}'", `close each "{", and inside one quote any value that holds ${secret:NAME}`},
-	{"mapping values are not allowed", `check the indentation, and quote a value that holds ": "`},
-	{"expected key", "check the indentation and quotes from this line on"},
-	{"UTF-", "save the file as UTF-8"},
-	{"control characters", "save the file as UTF-8"},
-}
-
-func syntaxError(file string, err error) error {
-	parts := syntaxPattern.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1]) // 0 where the library gives none
-	problem := parts[2]
-	if strings.Contains(problem, "unknown anchor") {
-		// The library quotes the name, which may be a password that starts with "*".
-		problem = `an alias has no anchor above it; quote a value that starts with "*"`
-	}
-	for _, known := range syntaxHints {
-		if strings.Contains(problem, known.message) {
-			problem += "; " + known.hint
-		}
-	}
-	return &Error{File: file, Line: line, Problem: "not valid YAML: " + problem}
-}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/shaper/shaper/internal/rules"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -65,9 +66,8 @@ func scalarSchemas() map[reflect.Type]*jsonschema.Schema {
 		},
 		reflect.TypeFor[queue.Mode](): oneOf("Where the tenant's rate applies: leaky at the exit, the others at the entrance.",
 			queue.Leaky, queue.Token, queue.FixedWindow, queue.SlidingLog, queue.SlidingWindow),
-		reflect.TypeFor[queue.Verdict](): oneOf("What the answer means.",
-			queue.VerdictDone, queue.VerdictRetry, queue.VerdictFail, queue.VerdictThrottle, queue.VerdictPause),
-		reflect.TypeFor[queue.Reach](): oneOf("Who waits after a throttle or pause.", queue.ReachTenant, queue.ReachDownstream),
+		reflect.TypeFor[queue.Verdict](): oneOf("What the answer means.", rules.Verdicts...),
+		reflect.TypeFor[queue.Reach]():   oneOf("Who waits after a throttle or pause.", queue.ReachTenant, queue.ReachDownstream),
 	}
 }
 

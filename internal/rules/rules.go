@@ -17,6 +17,12 @@ import (
 	"github.com/shaper/shaper/queue"
 )
 
+// Verdicts are those that a rule may give.
+var Verdicts = []queue.Verdict{
+	queue.VerdictDone, queue.VerdictRetry, queue.VerdictFail, queue.VerdictThrottle, queue.VerdictPause,
+	queue.VerdictHold, queue.VerdictNoAnswer,
+}
+
 // A Set is a downstream's rules, compiled. It is safe for concurrent use.
 type Set []rule
 
@@ -55,6 +61,9 @@ func Compile(rules []queue.Rule) (Set, error) {
 }
 
 func compileRule(source queue.Rule) (r rule, fault *queue.InvalidError) {
+	if fault := checkShape(source); fault != nil {
+		return r, fault
+	}
 	r = rule{Rule: source, cost: map[string]*vm.Program{}}
 	var err error
 	if source.When != "" {
@@ -76,6 +85,19 @@ func compileRule(source queue.Rule) (r rule, fault *queue.InvalidError) {
 		}
 	}
 	return r, nil
+}
+
+// checkShape refuses a rule, or a part of one, that could have no effect.
+func checkShape(r queue.Rule) *queue.InvalidError {
+	switch {
+	case r.Then == "" && (len(r.Cost) == 0 || r.Wait != "" || r.Scope != "" || r.Reason != ""):
+		return invalid(errors.New("is missing; only a rule that just reads cost goes without"), "then")
+	case r.Then != "" && !slices.Contains(Verdicts, r.Then):
+		return invalid(fmt.Errorf("%.40q is not one of %v", r.Then, Verdicts), "then")
+	case r.Scope != "" && r.Scope != queue.ReachTenant && r.Scope != queue.ReachDownstream:
+		return invalid(fmt.Errorf("%.40q is not tenant or downstream", r.Scope), "scope")
+	}
+	return nil
 }
 
 func invalid(err error, path ...string) *queue.InvalidError {

@@ -24,7 +24,7 @@ responses:
     reason: "OpenAI: rate limit reached"
     wait: >-
       max(header("x-ratelimit-remaining-requests") == "0" ? seconds(header("x-ratelimit-reset-requests")) : 0,
-      json.error.type == "tokens" || header("x-ratelimit-remaining-tokens") == "0" ? seconds(header("x-ratelimit-reset-tokens")) : 0)
+      json?.error?.type == "tokens" || header("x-ratelimit-remaining-tokens") == "0" ? seconds(header("x-ratelimit-reset-tokens")) : 0)
   - when: status == 503 && json.error.code == "server_is_overloaded"
     then: throttle
     reason: "OpenAI: overloaded"
