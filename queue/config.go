@@ -24,7 +24,8 @@ type Downstream struct {
 	Margin time.Duration `json:"margin,omitzero" yaml:"margin,omitempty"`
 	// Limits are further shared limits. A job takes all of them or waits.
 	Limits []Limit `json:"limits,omitempty" yaml:"limits,omitempty"`
-	// Concurrency bounds the calls in progress across all workers. Default 100.
+	// Concurrency bounds the calls in progress across all workers. Default 100
+	// for each shard.
 	Concurrency int `json:"concurrency,omitzero" yaml:"concurrency,omitempty"`
 
 	// Timeout bounds one call. Default 30s.
@@ -51,7 +52,8 @@ type Downstream struct {
 	// Keep bounds what stays after a job has ended.
 	Keep Retention `json:"keep,omitzero" yaml:"keep,omitempty"`
 	// Shards spreads the tenants over this many Redis Cluster slots. It rules
-	// out shared limits and is fixed once the downstream exists. Default 1.
+	// out shared rates and quotas, divides the other shared bounds evenly, and
+	// is fixed once the downstream exists. Default 1.
 	Shards int `json:"shards,omitzero" yaml:"shards,omitempty"`
 
 	// Callback and Publish announce each settled job.
@@ -146,7 +148,7 @@ type Retention struct {
 // the cost, and the rules after it still apply.
 type Rule struct {
 	When string `json:"when,omitzero" yaml:"when,omitempty"`
-	// Then is done, retry, fail, throttle or pause.
+	// Then is done, retry, fail, throttle or pause, or else denied, no_answer or hold.
 	Then Verdict `json:"then,omitzero" yaml:"then,omitempty"`
 	Wait string  `json:"wait,omitzero" yaml:"wait,omitempty"`
 	// Scope is who waits after a throttle or pause.
@@ -173,9 +175,11 @@ type Publish struct {
 // An Intake is an asynq queue whose tasks become jobs.
 type Intake struct {
 	Queue string `json:"queue" yaml:"queue"`
-	// Tenant takes the tasks that name no tenant of their own.
+	// Tenant takes the tasks that name no tenant, neither by the header
+	// Shaper-Tenant nor by TenantField.
 	Tenant string `json:"tenant,omitzero" yaml:"tenant,omitempty"`
 	// TenantField is the field of a task's JSON payload that names its tenant.
+	// Dots descend into objects.
 	TenantField string `json:"tenant_field,omitzero" yaml:"tenant_field,omitempty"`
 	// Method and Path are given to each job.
 	Method string `json:"method,omitzero" yaml:"method,omitempty"`
@@ -184,7 +188,8 @@ type Intake struct {
 
 // WithDefaults returns d with its zero fields, tenants aside, set to their defaults.
 func (d Downstream) WithDefaults() Downstream {
-	d.Concurrency = cmp.Or(d.Concurrency, 100)
+	d.Shards = cmp.Or(d.Shards, 1)
+	d.Concurrency = cmp.Or(d.Concurrency, 100*d.Shards)
 	d.Timeout = cmp.Or(d.Timeout, 30*time.Second)
 	d.Attempts = cmp.Or(d.Attempts, 5)
 	d.Backoff = cmp.Or(d.Backoff, time.Second)
@@ -192,7 +197,6 @@ func (d Downstream) WithDefaults() Downstream {
 	d.Capacity = cmp.Or(d.Capacity, 1_000_000)
 	d.MaxBytes = cmp.Or(d.MaxBytes, 1<<30)
 	d.MaxBody = cmp.Or(d.MaxBody, 1<<20)
-	d.Shards = cmp.Or(d.Shards, 1)
 	d.Keep.Results = cmp.Or(d.Keep.Results, 24*time.Hour)
 	d.Keep.Failed = cmp.Or(d.Keep.Failed, 14*24*time.Hour)
 	d.Keep.MaxResult = cmp.Or(d.Keep.MaxResult, 1<<20)

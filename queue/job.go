@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -20,7 +21,8 @@ type Job struct {
 
 	// Method defaults to POST.
 	Method string
-	// Path, with its query, lies below the downstream's URL.
+	// Path, with its query, lies below the downstream's URL. It starts with a
+	// slash and is percent-encoded.
 	Path   string
 	Header Header
 	Body   []byte
@@ -39,9 +41,24 @@ type Ref struct {
 	Downstream, Tenant, ID string
 }
 
+// key is the job's name within its downstream.
+func (r Ref) key() string { return r.Tenant + "\x00" + r.ID }
+
+func refOf(downstream, key string) Ref {
+	tenant, id, _ := strings.Cut(key, "\x00")
+	return Ref{downstream, tenant, id}
+}
+
 // A Scope names one tenant or, with Tenant empty, a whole downstream.
 type Scope struct {
 	Downstream, Tenant string
+}
+
+func (s Scope) String() string {
+	if s.Tenant == "" {
+		return "downstream " + s.Downstream
+	}
+	return fmt.Sprintf("tenant %q of %s", s.Tenant, s.Downstream)
 }
 
 // Cost holds what a job takes from each limit, by the limit's unit. A unit that

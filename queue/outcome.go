@@ -2,7 +2,7 @@ package queue
 
 import "time"
 
-// A Verdict says what became of one attempt.
+// A Verdict says what became of one attempt. Any but those below holds the job.
 type Verdict string
 
 // The verdicts.
@@ -11,7 +11,7 @@ const (
 	VerdictDone Verdict = "done"
 	// VerdictFail ends the job, which is kept for replay.
 	VerdictFail Verdict = "fail"
-	// VerdictRetry spends an attempt and tries again after a backoff. Five jobs
+	// VerdictRetry spends an attempt and tries again after a backoff. Ten jobs
 	// in a row open the circuit.
 	VerdictRetry Verdict = "retry"
 	// VerdictUnreachable is a retry that is surely not the job's fault, such as
@@ -35,6 +35,15 @@ const (
 	VerdictUnsent Verdict = "unsent"
 )
 
+func (v Verdict) known() bool {
+	switch v {
+	case VerdictDone, VerdictFail, VerdictRetry, VerdictUnreachable, VerdictDenied,
+		VerdictThrottle, VerdictPause, VerdictNoAnswer, VerdictHold, VerdictUnsent:
+		return true
+	}
+	return false
+}
+
 // Reach says who waits after a throttle or pause. The zero value means the
 // tenant if it has its own rate, URL or headers, and otherwise the downstream.
 type Reach string
@@ -55,6 +64,7 @@ type Outcome struct {
 	Reach  Reach
 	Reason string
 	Result Result
-	// Took is how long the call lasted.
+	// Took is how long the call lasted. If it is zero, a pause or an unreachable
+	// downstream is taken to have used no quota.
 	Took time.Duration
 }

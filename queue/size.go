@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 
@@ -13,7 +14,7 @@ type Size int64
 // UnmarshalText reads a size such as 4096, 64KiB or 1GB.
 func (s *Size) UnmarshalText(text []byte) error {
 	n, err := humanize.ParseBytes(string(text))
-	if err != nil || n > math.MaxInt64 {
+	if err != nil || n > math.MaxInt64 || bytes.ContainsRune(text, ',') { // 1,5MB would be 15MB
 		return fmt.Errorf("%q is not a size such as 4096, 64KiB or 1GB", text)
 	}
 	*s = Size(n)

@@ -1,0 +1,98 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/shaper/shaper/queue"
+)
+
+var errForfeited = &Directive{Verdict: queue.VerdictUnsent, Err: errors.New("the slot was forfeited")}
+
+// An attempt takes one lease from its claim to its outcome.
+type attempt struct {
+	lane     *lane
+	lease    *queue.Lease
+	stopping <-chan struct{}
+	sentAt   time.Time
+}
+
+func (a *attempt) run(calls context.Context) queue.Outcome {
+	result, err := a.call(calls)
+	outcome := queue.Outcome{Lease: a.lease, Verdict: queue.VerdictDone, Result: result}
+	if !a.sentAt.IsZero() {
+		outcome.Took = time.Since(a.sentAt)
+	}
+	if err == nil {
+		return outcome
+	}
+	outcome.Verdict, outcome.Reason = queue.VerdictRetry, err.Error()
+	if directive, ok := errors.AsType[*Directive](err); ok {
+		outcome.Verdict, outcome.Wait, outcome.Reach = directive.Verdict, directive.Wait, directive.Reach
+		if directive.Err == nil {
+			outcome.Reason = ""
+		}
+	} else if calls.Err() != nil {
+		outcome.Verdict = queue.VerdictNoAnswer
+	}
+	return outcome
+}
+
+func (a *attempt) call(calls context.Context) (result queue.Result, err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			// The value may quote the job, so it is stored with the job but not logged.
+			a.lane.opts.Logger.Error("handler panicked", "tenant", a.lease.Tenant, "id", a.lease.ID, "stack", string(debug.Stack()))
+			err = &Directive{Verdict: queue.VerdictNoAnswer, Err: fmt.Errorf("panic: %v", value)}
+		}
+	}()
+	began := time.Now()
+	ctx, cancel := context.WithDeadline(a.lease.Context(calls), later(began, a.lease.Slot).Add(a.lease.Settings.Timeout))
+	defer cancel()
+
+	if early, ok := a.lane.handler.(EarlyHandler); ok {
+		return early.HandleEarly(ctx, a.lease, func() error {
+			a.lane.noteReady(time.Since(began), time.Now().After(a.lease.Cutoff))
+			return a.await()
+		})
+	}
+	if err := a.await(); err != nil {
+		return queue.Result{}, err
+	}
+	return a.lane.handler.Handle(ctx, a.lease)
+}
+
+// await returns at the slot. A slot that is missed is forfeited, since a late
+// call would crowd those after it.
+func (a *attempt) await() error {
+	if wait := time.Until(a.lease.Slot); wait > 0 {
+		select {
+		case <-time.After(wait):
+		case <-a.stopping:
+		}
+	}
+	select {
+	case <-a.stopping:
+		return errForfeited
+	default:
+	}
+	if a.lane.claimer.Recalled(a.lease) {
+		return errForfeited
+	}
+	now := time.Now()
+	if now.After(a.lease.Cutoff) {
+		return errForfeited
+	}
+	a.sentAt = now
+	return nil
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,38 @@
+package drain
+
+import "time"
+
+const (
+	longestWarmup = 5 * time.Second // well within a lease
+	// One miss usually leaves a warm connection behind. Only after more are
+	// slots put off, since that leaves the time before them unused.
+	missesUntilCold = 2
+)
+
+// A warmup tracks how long an [EarlyHandler] needs to get ready, so that jobs
+// are claimed early enough for slow handshakes.
+type warmup struct {
+	longest time.Duration // lately
+	fresh   bool          // a job got ready since the last claim
+	missed  bool          // and the last one was too late
+	misses  int           // claims in a row that followed such a miss
+}
+
+func (l *lane) noteReady(took time.Duration, missed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := &l.warmup
+	w.longest, w.fresh, w.missed = min(max(w.longest, took+took/8), longestWarmup), true, missed
+}
+
+// next is called once for each claim.
+func (w *warmup) next() (prepare time.Duration, cold bool) {
+	switch {
+	case w.fresh && w.missed:
+		w.misses++
+	case w.fresh:
+		w.misses, w.longest = 0, w.longest-w.longest/32
+	}
+	w.fresh = false
+	return w.longest, w.misses >= missesUntilCold
+}

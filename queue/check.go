@@ -1,0 +1,65 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+)
+
+// Check spends cost from the tenant's entrance limit, with no job: the limiter
+// for gateways. It fails with a [RefusedError], which spends nothing, or with
+// [ErrImpossible] if cost is above the whole limit or the tenant is in leaky mode.
+func (c *Client) Check(ctx context.Context, scope Scope, cost int) (Allowance, error) {
+	scope.Tenant = cmp.Or(scope.Tenant, DefaultTenant)
+	allowance, err := c.check(ctx, scope, cost)
+	if c.opts.Observer != nil {
+		c.opts.Observer.Checked(scope, err)
+	}
+	return allowance, err
+}
+
+func (c *Client) check(ctx context.Context, scope Scope, cost int) (Allowance, error) {
+	if err := scope.validate(); err != nil {
+		return Allowance{}, err
+	}
+	if cost < 1 {
+		return Allowance{}, invalid("cost", "%d is not at least 1", cost)
+	}
+	item := &check{tenant: scope.Tenant, cost: cost}
+	err := c.with(ctx, scope.Downstream, func(d *downstream) error { return d.shardOf(scope.Tenant).checks.do(ctx, item) })
+	if err != nil {
+		return Allowance{}, err
+	}
+
+	s := scanner{rest: item.answer}
+	answer, wait, allowance, detail := s.word(), s.duration(), s.allowance(), s.word()
+	switch {
+	case answer == "accepted":
+		return allowance, nil
+	case answer == "impossible" && allowance.Limit == 0:
+		detail = "the tenant is in leaky mode, and a check needs a mode that limits the entrance"
+	case answer == "impossible":
+		detail = fmt.Sprintf("a cost of %d is above the whole limit of %d", cost, allowance.Limit)
+	}
+	return allowance, refusal(answer, detail, wait, allowance)
+}
+
+type check struct {
+	tenant string
+	cost   int
+	answer string
+}
+
+func (c *check) size() int { return len(c.tenant) }
+
+func (s *shard) check(ctx context.Context, checks []*check) error {
+	args := append(make([]any, 0, 1+2*len(checks)), s.version)
+	for _, c := range checks {
+		args = append(args, c.tenant, c.cost)
+	}
+	_, answers, err := s.client.eval(ctx, checkScript, s.keys, args...)
+	for _, c := range checks {
+		c.answer = answers.text()
+	}
+	return err
+}

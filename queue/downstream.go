@@ -1,0 +1,147 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// A downstream is one version of a downstream's configuration, ready for use.
+type downstream struct {
+	name     string
+	settings *Downstream // with defaults
+	defaults Tenant      // resolved
+	// version is a digest of the settings. A script that finds another in the
+	// store does nothing, so no process acts on an old configuration.
+	version string
+	shards  []*shard
+}
+
+// A shard is a set of keys in one Cluster slot.
+type shard struct {
+	client  *Client
+	version string
+	keys    []string // as lua/lib/store.lua describes
+
+	offers batcher[*offer]
+	checks batcher[*check]
+}
+
+func (c *Client) newDownstream(name string, settings Downstream) *downstream {
+	d := &downstream{
+		name:     name,
+		settings: new(settings.WithDefaults()),
+		defaults: settings.Resolve(Tenant{}),
+		version:  strconv.Itoa(storedFormat) + "." + digestOf(settings),
+	}
+	for i := range d.settings.Shards {
+		tag := name
+		if i > 0 {
+			tag = fmt.Sprintf("%s#%d", name, i)
+		}
+		core := c.opts.Prefix + ":{" + tag + "}"
+		s := &shard{client: c, version: d.version, keys: []string{core, core + ":absent"}}
+		s.offers.send, s.checks.send = s.enqueue, s.check
+		d.shards = append(d.shards, s)
+	}
+	return d
+}
+
+func (d *downstream) shardOf(tenant string) *shard {
+	if len(d.shards) == 1 {
+		return d.shards[0]
+	}
+	return d.shards[xxhash.Sum64String(tenant)%uint64(len(d.shards))]
+}
+
+// shardsOf returns the shard of a tenant, or with none all of them.
+func (d *downstream) shardsOf(tenant string) []*shard {
+	if tenant == "" {
+		return d.shards
+	}
+	return []*shard{d.shardOf(tenant)}
+}
+
+// tenant returns the resolved settings of a tenant, given the stored ones that
+// [Client.SetTenant] gave it, if any.
+func (d *downstream) tenant(name, live string) (Tenant, error) {
+	own, named := d.settings.Tenants[name]
+	if live != "" {
+		own = Tenant{}
+		if err := json.Unmarshal([]byte(live), &own); err != nil {
+			return Tenant{}, fmt.Errorf("%w: settings of tenant %q: %w", ErrUnsuitable, name, err)
+		}
+	} else if !named {
+		return d.defaults, nil
+	}
+	return d.settings.Resolve(own), nil
+}
+
+func (s *shard) key(suffix string) string { return s.keys[0] + suffix }
+
+// run runs a script that starts with lua/lib/store.lua.
+func (s *shard) run(ctx context.Context, script script, args ...any) (string, reply, error) {
+	return s.client.eval(ctx, script, s.keys, append([]any{s.version}, args...)...)
+}
+
+// downstream returns the named downstream as last seen.
+func (c *Client) downstream(ctx context.Context, name string) (*downstream, error) {
+	if d := c.known.Load().downstreams[name]; d != nil {
+		return d, nil
+	}
+	return c.freshDownstream(ctx, name)
+}
+
+func (c *Client) freshDownstream(ctx context.Context, name string) (*downstream, error) {
+	known, err := c.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return known.downstream(name)
+}
+
+// with calls do on the named downstream, again whenever that turns out stale.
+func (c *Client) with(ctx context.Context, name string, do func(*downstream) error) error {
+	d, err := c.downstream(ctx, name)
+	for tries := 0; err == nil; tries++ {
+		if err = do(d); !errors.Is(err, errStale) {
+			return err
+		}
+		if tries == 20 {
+			return unavailable(err)
+		}
+		d, err = c.catchUp(ctx, d)
+	}
+	return err
+}
+
+// catchUp ends a disagreement over d. Either the client is behind, or the store
+// is because whoever applied the revision has not finished, or never will.
+func (c *Client) catchUp(ctx context.Context, d *downstream) (*downstream, error) {
+	known, err := c.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	current, err := known.downstream(d.name)
+	if err == nil && current.version == d.version {
+		err = c.install(ctx, known, current)
+	}
+	return current, err
+}
+
+func digestOf[T Downstream | Config](settings T) string {
+	return strconv.FormatUint(xxhash.Sum64String(toJSON(settings)), 36)
+}
+
+// toJSON is for the package's own types, which always encode.
+func toJSON[T any](value T) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}

@@ -1,0 +1,46 @@
+#!lua flags=allow-oom
+-- Cancels or replays jobs, on a person's word.
+--
+-- ARGV[2]    'cancel' or 'retry'
+-- ARGV[3]    the state that the jobs must be in, or ''
+-- ARGV[4..]  refs
+-- Reply      'ok', and for each job: 'ok', 'missing', 'state' or 'full'; a detail; a wait
+-- Again      changes nothing
+
+local function cancel(t, job)
+  if job.state == 'canceled' then return 'ok' end
+  if job.state == 'running' or CODES[job.state] > CODES.failed then return 'state', job.state end
+  move(t, job, 'canceled')
+  return 'ok'
+end
+
+-- A replayed job joins the end of the line like a new one, with no ttl.
+local function retry(t, job)
+  if job.state ~= 'failed' and job.state ~= 'unknown' then return 'state', job.state end
+  if job.state == 'failed' then
+    local why, wait = noRoom(t, job, 0)
+    if why then return 'full', why, ceil(wait) end
+  end
+  leave(t, job)
+  store.seq = store.seq + 1
+  job.seq, job.enqueuedAt, job.expiresAt, job.attempts, job.spared = store.seq, now, 0, 0, 0
+  arrive(t, job, 'waiting', 0)
+  return 'ok'
+end
+
+reap()
+tidy()
+local act, reply = ARGV[2] == 'cancel' and cancel or retry, {'ok'}
+for i = 4, #ARGV do
+  local job, answer, detail, wait = loadJob(ARGV[i]), 'missing', nil, nil
+  if job and ARGV[3] ~= '' and job.state ~= ARGV[3] then
+    answer, detail = 'state', job.state
+  elseif job then
+    local t = tenant(job.name)
+    answer, detail, wait = act(t, job)
+    if t.changed then schedule(t, now) end
+  end
+  reply[#reply + 1] = {answer, detail or '', wait or 0}
+end
+commit()
+return reply

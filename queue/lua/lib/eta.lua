@@ -1,0 +1,88 @@
+-- Estimates of how long a job will wait, and whether it has room. Needs job.
+
+local LIGHT_WINDOW, NO_IDEA, limitWait, leastWait, expectedWait, capacityFor, noRoom
+-- private
+
+LIGHT_WINDOW = 2 * SECOND
+NO_IDEA = 5 * SECOND   -- the advice when room depends on a person
+local BOOKED = 25 * MS       -- how long a job may be running before it is sent
+
+-- The wait that the scope's limits give a job behind `ahead` of the owner's, when
+-- the owner gets one part in `crowd` of them.
+function limitWait(scope, owner, ahead, crowd, pace)
+  local wait, limits = 0, scope.plan.limits
+  for i = 1, #limits do
+    local limit = limits[i]
+    local surplus = limit.unit and owner.waiting > 0 and owner.gauges['+' .. limit.unit]
+    local work = ahead * crowd * (surplus and 1 + surplus[1] / owner.waiting or 1)
+    if limit.calendar then
+      local gauge = openQuota(scope, limit, now)
+      local windows = floor(((gauge and gauge[2] or 0) + work) / limit.count)
+      if windows > 0 then wait = max(wait, (gauge and gauge[1] + store.offset - now or 0) + (windows - 1) * limit.per) end
+    else
+      local gap, gauge = gapOf(limit, pace), scope.gauges[limit.id]
+      wait = max(wait, ((gauge and debtAt(gauge, gap, now) or 0) + work - (limit.burst - 1)) * gap)
+    end
+  end
+  return scope.brake and wait + max(0, scope.brake.hold - now) or wait
+end
+
+-- The least that such a job can wait: with the downstream to itself, at full pace.
+function leastWait(t, ahead) return max(limitWait(t, t, ahead, 1, 1), limitWait(shared, t, ahead, 1, 1)) end
+
+-- The inverse of the tenant's share: light tenants take what they use, and the
+-- rest is divided by weight.
+local function crowdAround(t)
+  if t.light == LIGHT then return 1 end
+  local crowd, light = 1 + max(0, shared.weight - t.weight) / t.plan.weight, shared.gauges.light
+  if light and now - light[1] < 2 * LIGHT_WINDOW then
+    rollWindow(light, LIGHT_WINDOW, now - now % LIGHT_WINDOW)
+    crowd = crowd / max(0.1, 1 - windowTotal(light, LIGHT_WINDOW, now) / LIGHT_WINDOW)
+  end
+  return crowd
+end
+
+-- What such a job can expect if the others keep up their demand.
+function expectedWait(t, ahead)
+  local crowd = crowdAround(t)
+  local lanes = min(t.plan.concurrency or NEVER, plan.concurrency / crowd)
+  return max(limitWait(t, t, ahead, 1, t.pace), limitWait(shared, t, ahead, crowd, shared.pace),
+    floor((ahead + t.running) / lanes) * store.callTime)
+end
+
+-- How long until the scope, the tenant's or the shared one, has shed n jobs.
+local function roomWait(t, scope, n)
+  local ahead = n - scope.running - 1
+  if ahead < 0 then return store.callTime + BOOKED end
+  if scope.paused + shared.paused > 0 then return NO_IDEA end
+  local wait = scope == t and expectedWait(t, ahead) or limitWait(shared, shared, ahead, 1, shared.pace)
+  if scope.waiting == 0 and scope.delayed > 0 then
+    local first = call('ZRANGE', stateKey('delayed', t.name), 0, 0)[1]
+    local timer = first and call('ZSCORE', core .. ':timers', t.name .. '\0' .. first)
+    wait = max(wait, timer and timer - now or NO_IDEA)
+  elseif scope.waiting == 0 then
+    wait = NO_IDEA
+  end
+  return wait + store.callTime + BOOKED
+end
+
+local function crowdedOut(t, scope, capacity, size)
+  local held, whose = depth(scope), scope == t and 'the tenant' or 'the downstream'
+  if held >= capacity then
+    return string.format('%s holds %d jobs of %d', whose, held, capacity), roomWait(t, scope, held - capacity + 1)
+  end
+  local excess = scope.bytes + size - scope.plan.maxBytes
+  if excess > 0 then
+    return string.format('%s holds %d bytes of %d', whose, scope.bytes, scope.plan.maxBytes),
+      roomWait(t, scope, ceil(excess / scope.bytes * max(1, held)))
+  end
+end
+
+function capacityFor(t, job) return t.plan.capacity - (job.priority == HIGH and 0 or t.plan.reserved) end
+
+-- Returns why the job, adding size bytes, has no room, and when it will.
+function noRoom(t, job, size)
+  local why, wait = crowdedOut(t, t, capacityFor(t, job), size)
+  if why then return why, wait end
+  return crowdedOut(t, shared, plan.capacity, size)
+end

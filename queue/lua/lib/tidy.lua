@@ -1,0 +1,126 @@
+-- What time alone brings about: delays and ttls end, kept things are let go and
+-- idle tenants forgotten. Each run does a bounded share. Needs move.
+
+local TIDY_BATCH, tidy
+-- private
+
+TIDY_BATCH = 200
+local TIDY_GRAIN = SECOND -- what may as well be late is done together
+
+-- Returns the members of a sorted set up to a score, and the lowest score beyond them.
+local function overdue(suffix, upTo, limit)
+  local key = core .. suffix
+  local members = call('ZRANGEBYSCORE', key, '-inf', upTo, 'LIMIT', 0, limit)
+  return members, tonumber(call('ZRANGE', key, #members, #members, 'WITHSCORES')[2] or NEVER)
+end
+
+local function openedSince(scope, at) return scope.brake and (scope.brake.openedAt or 0) >= at - MS end
+
+-- A doomed job used its last attempt while every call was failing. It is spared
+-- if the circuit then opens, and fails once a call succeeds or none is left to tell.
+local function judge(t, job)
+  if openedSince(t, job.at) or openedSince(shared, job.at) then
+    leave(t, job)
+    job.mark, job.attempts = 0, job.attempts - 1
+    return arrive(t, job, 'waiting')
+  end
+  local undecided = t.brake and t.brake.troubled and t.waiting + t.running > 0
+  if undecided then return move(t, job, 'delayed', job.at) end
+  leave(t, job)
+  job.mark = 0
+  arrive(t, job, 'failed')
+end
+
+local function ringTimers()
+  local refs, nextAt = overdue(':timers', now, TIDY_BATCH)
+  for _, ref in ipairs(refs) do
+    local job = loadJob(ref)
+    local t = tenant(job.name)
+    if job.state == 'failed' then
+      leave(t, job)
+      dropBody(job)
+      dropResult(ref)
+      call('HDEL', core .. ':jobs', ref)
+    elseif job.expiresAt > 0 and job.expiresAt <= now then
+      move(t, job, 'expired')
+    elseif job.mark == DOOMED then
+      judge(t, job)
+    else
+      move(t, job, 'waiting')
+    end
+    schedule(t, now)
+  end
+  flush()
+  tidyBy(nextAt)
+end
+
+-- Lets go of up to limit ended jobs of one tenant in one state, and counts them.
+local function clearGraves(holder, before, limit)
+  local key, name = core .. ':' .. holder, holder:sub(holder:find(':', 1, true) + 1)
+  local entries, refs = call('LRANGE', key, 0, limit), {}
+  while #refs < min(limit, #entries) and struct.unpack('>I7', entries[#refs + 1]) <= before do
+    refs[#refs + 1] = name .. '\0' .. entries[#refs + 1]:sub(8)
+  end
+  if #refs > 0 then
+    call('LTRIM', key, #refs, -1)
+    call('HDEL', core .. ':jobs', unpack(refs))
+    for _, ref in ipairs(store.resultBytes > 0 and refs or {}) do dropResult(ref) end
+  end
+  if entries[#refs + 1] then
+    call('ZADD', core .. ':graves', (struct.unpack('>I7', entries[#refs + 1])), holder)
+  else
+    call('ZREM', core .. ':graves', holder)
+    call('ZREM', core .. ':holders', holder)
+  end
+  return max(1, #refs)
+end
+
+local function lazily(at) tidyBy(at <= now and now or at + TIDY_GRAIN) end
+
+local function forgetEnded()
+  local before, budget = now - plan.keepResults, 2 * TIDY_BATCH
+  for _, holder in ipairs((overdue(':graves', before, TIDY_BATCH / 2))) do
+    if budget > 0 then budget = budget - clearGraves(holder, before, budget) end
+  end
+  local _, oldest = overdue(':graves', 0, 1)
+  lazily(oldest + plan.keepResults)
+
+  for _, sink in ipairs({'callback', 'publish'}) do
+    local abandoned, nextAt = overdue(':events:' .. sink, before, TIDY_BATCH)
+    if #abandoned > 0 then call('ZREM', core .. ':events:' .. sink, unpack(abandoned)) end
+    lazily(nextAt + plan.keepResults)
+  end
+end
+
+local function forgetIdle()
+  local names, nextAt = overdue(':idle', now, TIDY_BATCH)
+  for _, name in ipairs(names) do
+    local t = tenant(name)
+    if not t.changed and recovered(t, true) > now then
+      schedule(t, now)
+    elseif not t.changed then
+      tenants[name] = nil
+      deferPair('HDEL', '', 't:' .. name)
+      for _, index in ipairs({':idle', ':names', ':ranks'}) do deferPair('ZREM', index, name) end
+    end
+  end
+  flush()
+  lazily(nextAt)
+end
+
+-- After a new plan, the times at which tenants were parked no longer hold.
+local function rescanParked()
+  local page = call('ZSCAN', core .. ':parked', string.format('%d', store.rescan - 1), 'COUNT', TIDY_BATCH)
+  for i = 1, #page[2], 2 do schedule(tenant(page[2][i]), now) end
+  store.rescan = page[1] == '0' and 0 or page[1] + 1
+  if store.rescan > 0 then tidyBy(now) end
+end
+
+function tidy()
+  if store.tidyAt > now then return end
+  store.tidyAt, changed = NEVER, true
+  ringTimers()
+  forgetEnded()
+  forgetIdle()
+  if store.rescan > 0 then rescanParked() end
+end

@@ -1,0 +1,102 @@
+package queue
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed lua
+var luaFiles embed.FS
+
+// Each script is its file with the shared pieces that it needs put in front.
+// A piece first declares the names that it gives; the rest of it becomes a block
+// of its own. A piece costs a little on every run, so the hot scripts take few.
+var (
+	scheduling = []string{"store", "scope", "limits", "schedule"}
+	admitting  = slices.Concat(scheduling, []string{"job", "eta"})
+	reading    = slices.Concat(admitting, []string{"move", "line", "tidy"})
+	settling   = slices.Concat(reading, []string{"charge", "brake", "settle"})
+	booking    = slices.Concat(settling, []string{"roster", "book"})
+
+	enqueueScript = durable(newScript("enqueue", append(slices.Clone(admitting), "gate")...))
+	checkScript   = newScript("check", "store", "gate")
+	claimScript   = durable(newScript("claim", booking...))
+	decideScript  = durable(newScript("decide", settling...))
+	pauseScript   = durable(newScript("pause", settling...))
+	jobScript     = newScript("job", reading...)
+	jobsScript    = newScript("jobs", reading...)
+	statsScript   = newScript("stats", booking...)
+	eventsScript  = newScript("events", "store")
+
+	reviseScript      = durable(newScript("revise"))
+	planScript        = durable(newScript("plan"))
+	planTenantsScript = durable(newScript("plan_tenants"))
+	replanScript      = newScript("replan", scheduling...)
+	removeScript      = newScript("remove", "store", "scope")
+)
+
+type script struct {
+	lua     *redis.Script
+	durable bool // waits for a replica
+}
+
+func newScript(name string, pieces ...string) script {
+	read := func(path string) string {
+		text, err := luaFiles.ReadFile("lua/" + path + ".lua")
+		if err != nil {
+			panic(err) // embedded, so a misspelling that any test finds
+		}
+		return string(text)
+	}
+	flags, body, _ := strings.Cut(read(name), "\n")
+	parts := []string{flags}
+	for _, piece := range pieces {
+		parts = append(parts, strings.Replace(read("lib/"+piece), "-- private", "do", 1), "end")
+	}
+	return script{lua: redis.NewScript(strings.Join(append(parts, body), "\n"))}
+}
+
+func durable(s script) script {
+	s.durable = true
+	return s
+}
+
+// errStale means that the client and the store disagree on the configuration.
+var errStale = errors.New("configuration is changing")
+
+// eval runs s. Every reply is a list that starts with a status word.
+func (c *Client) eval(ctx context.Context, s script, keys []string, args ...any) (status string, rest reply, err error) {
+	if s.durable {
+		rest, err = c.evalDurably(ctx, s.lua, keys, args)
+	} else {
+		rest, err = s.lua.Run(ctx, c.rdb, keys, args...).Slice()
+	}
+	if err != nil {
+		return "", nil, unavailable(err)
+	}
+	if status = rest.text(); status == "stale" {
+		return "", nil, errStale
+	}
+	return status, rest, nil
+}
+
+// A reply is what is left to read of a script's answer.
+type reply []any
+
+func take[T any](r *reply) T {
+	var value T
+	if len(*r) > 0 {
+		value, _ = (*r)[0].(T)
+		*r = (*r)[1:]
+	}
+	return value
+}
+
+func (r *reply) text() string  { return take[string](r) }
+func (r *reply) number() int64 { return take[int64](r) }
+func (r *reply) list() reply   { return take[[]any](r) }

@@ -1,0 +1,103 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A Server describes one Redis master. What it will not tell is left zero.
+type Server struct {
+	Addr, Version         string
+	AppendOnly            bool
+	Eviction              string
+	UsedMemory, MaxMemory Size
+	// Replicas counts those that are online.
+	Replicas  int
+	RoundTrip time.Duration
+
+	runID string
+}
+
+// Servers describes each Redis master.
+func Servers(ctx context.Context, rdb redis.UniversalClient) ([]Server, error) {
+	var (
+		mu      sync.Mutex
+		servers []Server
+	)
+	add := func(ctx context.Context, node *redis.Client) error {
+		if err := node.Ping(ctx).Err(); err != nil { // so that the round trip times no dial
+			return err
+		}
+		server, err := survey(ctx, node)
+		mu.Lock()
+		defer mu.Unlock()
+		servers = append(servers, server)
+		return err
+	}
+	var err error
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		err = add(ctx, rdb)
+	case *redis.ClusterClient:
+		err = rdb.ForEachMaster(ctx, add)
+	default:
+		return nil, fmt.Errorf("%w: want a go-redis Client or ClusterClient, not %T", ErrUnsuitable, rdb)
+	}
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	slices.SortFunc(servers, func(a, b Server) int { return strings.Compare(a.Addr, b.Addr) })
+	return servers, nil
+}
+
+// survey reads INFO, because managed services block CONFIG.
+func survey(ctx context.Context, node *redis.Client) (Server, error) {
+	began := time.Now()
+	info, err := node.Info(ctx, "server", "memory", "persistence", "replication").Result()
+	if _, refused := errors.AsType[redis.Error](err); refused {
+		info, err = node.Info(ctx).Result() // before 7.0 it takes one section only
+	}
+	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+		return Server{}, err
+	}
+	field := func(name string) string {
+		_, rest, _ := strings.Cut(info, "\n"+name+":")
+		value, _, _ := strings.Cut(rest, "\r")
+		return value
+	}
+	size := func(name string) Size {
+		n, _ := strconv.ParseInt(field(name), 10, 64)
+		return Size(n)
+	}
+	return Server{
+		Addr:       node.Options().Addr,
+		Version:    cmp.Or(field("valkey_version"), field("redis_version")),
+		AppendOnly: field("aof_enabled") == "1",
+		Eviction:   field("maxmemory_policy"),
+		UsedMemory: size("used_memory"),
+		MaxMemory:  size("maxmemory"),
+		Replicas:   strings.Count(info, ",state=online"),
+		RoundTrip:  time.Since(began),
+		runID:      field("run_id"),
+	}, nil
+}
+
+func (s Server) suitable() error {
+	major, _, _ := strings.Cut(s.Version, ".")
+	if n, err := strconv.Atoi(major); err == nil && n < 7 {
+		return fmt.Errorf("%w: Redis %s is older than 7.0", ErrUnsuitable, s.Version)
+	}
+	if strings.HasPrefix(s.Eviction, "allkeys-") {
+		return fmt.Errorf("%w: maxmemory-policy %s lets Redis evict queued jobs; set it to noeviction", ErrUnsuitable, s.Eviction)
+	}
+	return nil
+}

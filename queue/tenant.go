@@ -1,0 +1,100 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// SetTenant gives a tenant settings of its own, which stand in for any that the
+// configuration has for it and outlast [Client.Apply]. It may have a URL only
+// if the downstream [Downstream.HasURL].
+func (c *Client) SetTenant(ctx context.Context, scope Scope, settings Tenant) error {
+	return c.replanTenant(ctx, scope, func(d *downstream) (string, error) {
+		if settings.URL != "" && !d.settings.HasURL() {
+			return "", invalid("url", "needs a url on the downstream too, or nothing would send these jobs")
+		}
+		if err := d.settings.validateTenant(settings); err != nil {
+			return "", err
+		}
+		return toJSON(settings), nil
+	})
+}
+
+// RemoveTenant drops the settings that [Client.SetTenant] gave. It fails with
+// [ErrNotEmpty] if the tenant holds jobs.
+func (c *Client) RemoveTenant(ctx context.Context, scope Scope) error {
+	return c.replanTenant(ctx, scope, func(*downstream) (string, error) { return "", c.requireEmpty(ctx, scope) })
+}
+
+func (c *Client) replanTenant(ctx context.Context, scope Scope, settingsFor func(*downstream) (string, error)) error {
+	if err := validateName("tenant", scope.Tenant); err != nil {
+		return err
+	}
+	return c.with(ctx, scope.Downstream, func(d *downstream) error {
+		known, err := c.load(ctx)
+		if err != nil {
+			return err
+		}
+		if current := known.downstreams[d.name]; current == nil || current.version != d.version {
+			return errStale
+		}
+		change := tenantChange{name: scope.Tenant, expected: "*"}
+		if change.settings, err = settingsFor(d); err != nil {
+			return err
+		}
+		if change.plan, err = d.namedPlan(scope.Tenant, change.settings); err != nil {
+			return err
+		}
+		s := d.shardOf(scope.Tenant)
+		if err := s.planTenants(ctx, known.Number, []tenantChange{change}); errors.Is(err, errStale) {
+			return errors.Join(err, s.unfence(ctx, known))
+		} else if err != nil {
+			return err
+		}
+		_, _, err = s.run(ctx, replanScript, scope.Tenant)
+		return err
+	})
+}
+
+// TenantSettings returns a tenant's own settings, before [Downstream.Resolve],
+// and whether [Client.SetTenant] gave them.
+func (c *Client) TenantSettings(ctx context.Context, scope Scope) (settings Tenant, live bool, err error) {
+	d, err := c.freshDownstream(ctx, scope.Downstream)
+	if err != nil {
+		return Tenant{}, false, err
+	}
+	stored, err := c.rdb.HGet(ctx, d.shardOf(scope.Tenant).key(":named"), scope.Tenant).Bytes()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return Tenant{}, false, unavailable(err)
+	}
+	if len(stored) == 0 {
+		return d.settings.Tenants[scope.Tenant], false, nil
+	}
+	err = json.Unmarshal(stored, &settings)
+	return settings, true, err
+}
+
+// Pause stops the scope's sending. It still accepts jobs, and they still expire.
+func (c *Client) Pause(ctx context.Context, scope Scope) error { return c.setPaused(ctx, scope, true) }
+
+// Resume ends a pause, and also a throttle's wait or an open circuit.
+func (c *Client) Resume(ctx context.Context, scope Scope) error {
+	return c.setPaused(ctx, scope, false)
+}
+
+func (c *Client) setPaused(ctx context.Context, scope Scope, paused bool) error {
+	if err := scope.validate(); err != nil {
+		return err
+	}
+	return c.with(ctx, scope.Downstream, func(d *downstream) error {
+		for _, s := range d.shardsOf(scope.Tenant) {
+			if _, _, err := s.run(ctx, pauseScript, scope.Tenant, paused); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
