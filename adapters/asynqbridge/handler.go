@@ -1,0 +1,74 @@
+package asynqbridge
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"runtime/debug"
+
+	"github.com/hibiken/asynq"
+
+	"github.com/shaper/shaper/drain"
+	"github.com/shaper/shaper/queue"
+)
+
+var errResultWriter = errors.New(
+	"the handler used task.ResultWriter(), which only an asynq server provides; set the Result of asynqbridge.FromContext(ctx)")
+
+// A Call is one attempt at a task. It stands in for asynq.GetTaskID,
+// asynq.GetRetryCount and Task.ResultWriter, which need an asynq server.
+type Call struct {
+	// Lease has the job's Tenant, ID and Attempt.
+	*queue.Lease
+	// TaskID is the id that the task had in asynq, or else the job's.
+	TaskID string
+	// Result is for the handler to fill in. It is stored with the job.
+	Result queue.Result
+}
+
+type callKey struct{}
+
+// FromContext returns the call of a handler that runs under [Handler].
+func FromContext(ctx context.Context) (*Call, bool) {
+	call, ok := ctx.Value(callKey{}).(*Call)
+	return call, ok
+}
+
+// Handler runs handler, which may be a ServeMux, on jobs that came from [Job]
+// or [Intake].
+//
+// asynq.SkipRetry fails the job, which is kept for replay as in asynq's archive.
+// asynq.RevokeTask ends it as done. A [drain.Directive] steers it as usual, and
+// any other error retries it.
+//
+// A task's ResultWriter is nil here. A handler that uses it fails its job with
+// a reason that says so, and is not retried, as its work is likely done.
+func Handler(handler asynq.Handler) drain.Handler {
+	return drain.HandlerFunc(func(ctx context.Context, job *queue.Lease) (queue.Result, error) {
+		call := &Call{Lease: job, TaskID: cmp.Or(job.Header.Get(headerID), job.ID)}
+		task := asynq.NewTaskWithHeaders(job.Header.Get(headerType), job.Body, job.Header)
+		err := process(context.WithValue(ctx, callKey{}, call), handler, task)
+		switch {
+		case errors.Is(err, asynq.RevokeTask):
+			err = nil
+		case errors.Is(err, asynq.SkipRetry):
+			err = drain.Fail(err)
+		}
+		return call.Result, err
+	})
+}
+
+// process turns the panic of a nil ResultWriter into a failure, and leaves any
+// other to the worker.
+func process(ctx context.Context, handler asynq.Handler, task *asynq.Task) (err error) {
+	returned := false
+	defer func() {
+		if !returned && bytes.Contains(debug.Stack(), []byte("asynq.(*ResultWriter).")) && recover() != nil {
+			err = drain.Fail(errResultWriter)
+		}
+	}()
+	err = handler.ProcessTask(ctx, task)
+	returned = true
+	return err
+}

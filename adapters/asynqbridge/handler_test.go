@@ -1,0 +1,93 @@
+package asynqbridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hibiken/asynq"
+
+	"github.com/shaper/shaper/drain"
+	"github.com/shaper/shaper/queue"
+)
+
+func (r *rig) settle(job queue.Job) queue.Status {
+	r.Helper()
+	receipt, err := r.client.Enqueue(r.Context(), job)
+	r.check(err)
+	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+	defer cancel()
+	status, err := r.client.Wait(ctx, receipt.Ref)
+	r.check(err)
+	return status
+}
+
+func TestHandlerGivesTheMuxItsTask(t *testing.T) {
+	r := newRig(t, queue.Downstream{Backoff: time.Millisecond})
+	mux := asynq.NewServeMux()
+	mux.HandleFunc("email:", func(ctx context.Context, task *asynq.Task) error {
+		call, _ := FromContext(ctx)
+		if call.Attempt == 1 {
+			return errors.New("not yet")
+		}
+		call.Result.Body = fmt.Appendf(nil, "%s %q %s %s %s %d",
+			task.Type(), task.Payload(), task.Headers()["request_id"], call.Tenant, call.TaskID, call.Attempt)
+		return nil
+	})
+	r.startWorker(mux.ProcessTask)
+
+	task := asynq.NewTaskWithHeaders("email:welcome", []byte("\x00\xff"), map[string]string{"request_id": "r1"})
+	job := Job("api", "acme", task)
+	job.ID = "welcome-7"
+	status := r.settle(job)
+
+	want := `email:welcome "\x00\xff" r1 acme welcome-7 2`
+	if status.State != queue.Done || string(status.Result.Body) != want {
+		t.Errorf("job is %s with %+v, want done with %s", status.State, status.Result, want)
+	}
+	if len(task.Headers()) != 1 {
+		t.Errorf("Job changed the task's headers to %v", task.Headers())
+	}
+}
+
+func TestHandlerOutcomes(t *testing.T) {
+	returning := func(err error) asynq.HandlerFunc {
+		return func(context.Context, *asynq.Task) error { return err }
+	}
+	tests := []struct {
+		name     string
+		handle   asynq.HandlerFunc
+		state    queue.State
+		attempts int
+		reason   string
+	}{
+		{"success", returning(nil), queue.Done, 1, ""},
+		{"error", returning(errors.New("boom")), queue.Failed, 2, "boom"},
+		{"SkipRetry", returning(fmt.Errorf("bad address: %w", asynq.SkipRetry)), queue.Failed, 1, "bad address"},
+		{"RevokeTask", returning(fmt.Errorf("stale: %w", asynq.RevokeTask)), queue.Done, 1, ""},
+		{"directive", returning(drain.Hold(errors.New("unsure"))), queue.Unknown, 1, "unsure"},
+		{"no handler", asynq.NewServeMux().ProcessTask, queue.Failed, 2, "handler not found"},
+		{"panic", func(context.Context, *asynq.Task) error { panic("oops") }, queue.Failed, 2, "panic"},
+		{"ResultWriter.Write", func(_ context.Context, task *asynq.Task) error {
+			_, err := task.ResultWriter().Write([]byte("x"))
+			return err
+		}, queue.Failed, 1, "asynqbridge.FromContext"},
+		{"ResultWriter.TaskID", func(_ context.Context, task *asynq.Task) error {
+			return errors.New(task.ResultWriter().TaskID())
+		}, queue.Failed, 1, "asynqbridge.FromContext"},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			r := newRig(t, queue.Downstream{Attempts: 2, Backoff: time.Millisecond, Idempotent: true})
+			r.startWorker(test.handle)
+			got := r.settle(Job("api", "acme", order("acme", 1)))
+			if got.State != test.state || got.Attempts != test.attempts || !strings.Contains(got.Reason, test.reason) {
+				t.Errorf("job is %s after %d attempts for %q, want %s after %d for %q",
+					got.State, got.Attempts, got.Reason, test.state, test.attempts, test.reason)
+			}
+		})
+	}
+}
