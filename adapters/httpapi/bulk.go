@@ -47,7 +47,8 @@ func (s *Server) enqueueMany(c call) error {
 	_ = http.NewResponseController(c.w).EnableFullDuplex() // where it is missing, it is not needed
 	c.w.Header().Set("Content-Type", api.TypeLines)
 
-	ctx, cancel := context.WithCancel(c.r.Context())
+	// A failed read ends the request's context, but the whole lines before it still count.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(c.r.Context()))
 	defer cancel()
 	b := &bulk{Server: s, call: c, chunks: make(chan chunk), answers: newSpool()}
 	var stages sync.WaitGroup

@@ -73,7 +73,11 @@ func (s *Server) withdrawLater(ctx context.Context, ref queue.Ref) {
 	}
 	go func() {
 		defer s.waits.give(1)
-		_, _ = s.withdraw(context.WithoutCancel(ctx), ref)
+		ctx := context.WithoutCancel(ctx)
+		// A store that has just woken may answer this look before it reads the enqueue.
+		if _, err := s.withdraw(ctx, ref); errors.Is(err, queue.ErrNotFound) && sleep(s.closing, time.Second) == nil {
+			_, _ = s.withdraw(ctx, ref)
+		}
 	}()
 }
 

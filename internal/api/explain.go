@@ -111,8 +111,11 @@ func ExplainJob(job queue.Status, tenant queue.Stats, now time.Time) string {
 func explainBlock(s queue.Stats, now time.Time) string {
 	b := s.Block
 	owner, limit := "this tenant", "its own"
-	if b.Shared || s.Tenant == "" {
+	switch {
+	case b.Shared:
 		owner, limit = "the whole downstream", "the shared"
+	case s.Tenant == "": // a downstream shows the block of its one tenant with a backlog
+		owner, limit = "its only busy tenant", "its only busy tenant's"
 	}
 	detail := ""
 	if b.Detail != "" {

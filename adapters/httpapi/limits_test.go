@@ -1,0 +1,123 @@
+package httpapi
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/eventually"
+	"github.com/shaper/shaper/queue"
+)
+
+func TestLargeRequestsAreRefused(t *testing.T) {
+	r := newRig(t, "rate: 1/h", func(s *Server) { s.limits.job = 1 << 10 })
+	for _, what := range []string{"POST " + acme + "/jobs", "POST " + acme + "/check", "PUT " + acme, "PUT /v1/config", "POST /proxy/sms/"} {
+		conn := r.dial() // the claim alone is enough
+		fmt.Fprint(conn, what, " HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999999999\r\n\r\n")
+		r.readFrom(conn).wantProblem(413, api.CodeTooLarge, "limit")
+	}
+	unsized := io.MultiReader(strings.NewReader(strings.Repeat(" ", 2<<10)))
+	r.send(r.request(t.Context(), "POST "+acme+"/jobs", unsized)).wantProblem(413, api.CodeTooLarge, "1KiB")
+	r.do("GET /healthz", "", "X-Big: "+strings.Repeat("x", 2*maxHeader)).want(431)
+}
+
+func TestRequestsShareABoundOnMemory(t *testing.T) {
+	r := newRig(t, "rate: 1/h", func(s *Server) { s.limits.memory = 1000 })
+	conn := r.dial()
+	fmt.Fprint(conn, "POST ", acme, "/jobs HTTP/1.1\r\nHost: localhost\r\nContent-Length: 900\r\n\r\n", strings.Repeat(" ", 899))
+	eventually.True(t, "the body to be held", func() bool { return r.server.memory.used.Load() == 899 })
+
+	job := `{"tenant":"acme","id":"a","body":"` + strings.Repeat("x", 200) + `"}`
+	r.do("POST "+acme+"/jobs", job).wantHeader("Retry-After", "1").wantProblem(429, api.CodeBusy)
+	r.do(postBulk, job).wantAdmissions("1 429 busy")
+	fmt.Fprint(conn, " ")
+	r.readFrom(conn).want(202)
+	eventually.True(t, "the body to be let go", func() bool { return r.server.memory.used.Load() == 0 })
+	r.do("POST "+acme+"/jobs", job).want(202)
+}
+
+func TestSlowClientsAreCutOff(t *testing.T) {
+	const patience = 500 * time.Millisecond
+	r := newRig(t, "rate: 1/h", func(s *Server) { s.limits.headerTime, s.limits.clientTime = patience, patience })
+	const head = " HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n"
+	noHeader, noBody, noLine := r.dial(), r.dial(), r.dial()
+	fmt.Fprint(noHeader, "POST ", acme, "/jobs", head)
+	fmt.Fprint(noBody, "POST ", acme, "/jobs", head, "\r\n{")
+	fmt.Fprint(noLine, postBulk, head, "\r\n", `{"tenant":"acme","id":"a"}`, "\n{")
+
+	if rest, _ := io.ReadAll(noHeader); len(rest) > 0 {
+		t.Errorf("half a header got %q", rest)
+	}
+	r.readFrom(noBody).wantProblem(408, api.CodeSlowClient)
+	r.readFrom(noLine).wantAdmissions("1 202 a", "2 408 slow_client")
+
+	// A client who waits is not slow.
+	get[api.Status](r, acme+"/jobs/a?wait="+(2*patience).String())
+}
+
+func TestOpenWaitsAreBoundedAndEndWithTheServer(t *testing.T) {
+	r := newRig(t, "rate: 1/h", func(s *Server) { s.limits.waits = 1 })
+	r.do("POST "+acme+"/jobs", `{"id":"a"}`).want(202)
+	const wait = "GET " + acme + "/jobs/a?wait=1h"
+	_, leave := r.start(wait, "")
+	r.awaitWaits(1)
+	r.do(wait, "").wantHeader("Retry-After", "1").wantProblem(429, api.CodeBusy, "open waits")
+	r.do("GET /proxy/sms/", "").wantProblem(429, api.CodeBusy)
+	leave()
+	r.awaitWaits(0)
+
+	answer, _ := r.start(wait, "")
+	r.awaitWaits(1)
+	r.do("GET /readyz", "").want(200)
+	r.server.FailReadiness()
+	r.do("GET /readyz", "").wantProblem(503, api.CodeShuttingDown)
+	r.awaitWaits(1)
+
+	r.server.BeginShutdown()
+	if job := decode[api.Status]((<-answer).want(200)); job.State != queue.Waiting {
+		t.Errorf("job = %+v", job)
+	}
+	r.do("GET /healthz", "").want(200)
+	r.do("POST "+acme+"/jobs", "").want(202)
+}
+
+func TestAFrozenStoreGets503(t *testing.T) {
+	r := newRig(t, "rate: 1/h", func(s *Server) { s.limits.storeTime = time.Second })
+	r.redis.Signal(syscall.SIGSTOP)
+	var answers []<-chan reply
+	for _, what := range []string{
+		"POST " + acme + "/jobs", postBulk, "GET " + acme, "GET " + acme + "/jobs/a?wait=1h",
+		"POST " + acme + "/purge", "GET /v1/config", "GET /readyz", "POST /proxy/sms/",
+	} {
+		answer, _ := r.start(what, "")
+		answers = append(answers, answer)
+	}
+	for _, answer := range answers {
+		(<-answer).wantHeader("Retry-After", "1").wantProblem(503, api.CodeUnavailable)
+	}
+	r.do("GET /healthz", "").want(200)
+
+	r.redis.Signal(syscall.SIGCONT)
+	r.awaitWaits(0)
+	if depth := get[api.Stats](r, sms+"/tenants/default").Depth; depth != 0 {
+		t.Errorf("the refused proxy request left %d jobs", depth)
+	}
+	eventually.True(t, "readiness", func() bool { return r.do("GET /readyz", "").status == 200 })
+}
+
+func TestDoctor(t *testing.T) {
+	r := newRig(t, "rate: 1/h")
+	r.drain()
+	var report api.Doctor
+	eventually.True(t, "the worker", func() bool {
+		report = get[api.Doctor](r, "/v1/doctor")
+		return report.Downstreams[0].Workers == 1
+	})
+	if report.Version != "v1.2.3" || report.Servers[0].Eviction != "noeviction" || report.MissingSecrets[0] != "lost" || !report.Downstreams[0].HasURL {
+		t.Errorf("report = %+v", report)
+	}
+}
