@@ -18,7 +18,7 @@ downstreams:
 
   payments:
     url: STURDY
-    rate: 5/s
+    rate: 20/s
     margin: 80ms
     idempotent: true
     keep: *briefly
