@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	_ "time/tzdata" // for the zones of quotas, on systems that have none
 
 	"github.com/shaper/shaper/internal/cli"
 )

@@ -66,7 +66,7 @@ func connectRedis(ctx context.Context, t target) (*client, error) {
 	name := "Redis at " + redisconn.Redact(t.redis)
 	rdb, err := redisconn.Open(t.redis)
 	if err != nil {
-		return nil, usage("--redis: %w", err)
+		return nil, fail(exitUnavailable, "%w\nCheck the URL in --redis or SHAPER_REDIS, and that Redis is running.", err)
 	}
 	// Every fault comes back as an answer, so a log would only repeat it.
 	logger := slog.New(slog.DiscardHandler)

@@ -87,7 +87,10 @@ func parseColumn(name string) (column, error) {
 		return column{}, nil
 	case !dotted && slices.Contains(fieldRoles, role(prefix)):
 		return column{role: role(prefix)}, nil
+	case strings.HasPrefix(name, "cost.") && key != "":
+		return column{role: costUnit, key: key}, nil
 	case prefix == "cost" && key != "":
+		// Units are case-sensitive, and whatever recased "cost" has recased the unit too.
 		return column{role: costUnit, key: strings.ToLower(key)}, nil
 	case (prefix == "header" || prefix == "headers") && key != "":
 		return column{role: headerName, key: textproto.CanonicalMIMEHeaderKey(key)}, nil
@@ -121,6 +124,9 @@ func (l layout) job(cells []string) (api.Job, error) {
 	if n := l.stray(cells); n > 0 {
 		return api.Job{}, fmt.Errorf("cell %d has no column name; a cell that holds %q needs quotes", n, l.delimiter)
 	}
+	if isTotals(cells) {
+		return api.Job{}, errors.New("this looks like a row of totals, not a job; remove it")
+	}
 	var job api.Job
 	for _, c := range l.columns {
 		if c.role == unnamed {
@@ -138,6 +144,14 @@ func (l layout) job(cells []string) (api.Job, error) {
 		job.JSON, err = l.body(cells)
 	}
 	return job, err
+}
+
+var totalsLabel = regexp.MustCompile(`(?i)^\s*((grand |sub ?)?totals?|sum):?\s*$`)
+
+// isTotals reports whether cells are such a label followed by gaps and figures.
+func isTotals(cells []string) bool {
+	return slices.Contains(cells, "") && totalsLabel.MatchString(cells[0]) &&
+		!strings.ContainsFunc(strings.Join(cells[1:], ""), unicode.IsLetter)
 }
 
 // set puts one cell in job. An empty cell sets nothing.

@@ -72,6 +72,10 @@ func TestColumns(t *testing.T) {
 			"id,json.id,json.Body,n:json,gone:json\n1,2,3,4,\n",
 			api.Job{ID: "1", Tenant: "default", JSON: []byte(`{"Body":"3","id":"2","n":4}`)},
 		},
+		"a unit in mixed case": {
+			"id,cost.inputTokens\n1,2\n",
+			api.Job{ID: "1", Tenant: "default", Cost: queue.Cost{"inputTokens": 2}},
+		},
 		"a whole body": {
 			"id,json,body_base64\n1,,/w==\n",
 			api.Job{ID: "1", Tenant: "default", BodyBase64: []byte{0xff}},
@@ -171,6 +175,7 @@ func TestMalformedRowsAreNamedAndPassed(t *testing.T) {
 	}{
 		{"\na,b\n\"1\n2\",x\nJos\xe9,x\n3,4\n", 5, "column 1 is not UTF-8"},
 		{"a,b\n1,2,3\n3,4\n", 2, "cell 3 has no column name"},
+		{"a,b,c\nTotal,,12\ntotal,,words\n", 2, "row of totals"},
 		{"a,b\n1\n3,4\n", 2, "too few cells"},
 		{"a,b\n5\" pipe,2\n3,4\n", 2, "stray or unclosed quote"},
 		{"a;cost.t\nx;12,5\nx;1\n", 2, `"12,5" is not a number`},
