@@ -112,8 +112,9 @@ func (out scrape) downstream(s queue.DownstreamStats) {
 	} {
 		out.gauge(jobs, float64(count), s.Downstream, string(state))
 	}
+	// The stop of its only busy tenant is that tenant's to report, or two alerts would fire for it.
 	for _, cause := range causes {
-		out.gauge(blocked, oneIf(cause == s.Block.Cause), s.Downstream, string(cause))
+		out.gauge(blocked, oneIf(cause == s.Block.Cause && !tenantStopped(s.Block)), s.Downstream, string(cause))
 	}
 	if !s.Rate.IsZero() {
 		out.gauge(rateLimit, float64(s.Rate.Count)/s.Rate.Per.Seconds(), s.Downstream)
@@ -145,7 +146,7 @@ func (out scrape) tenant(s queue.Stats) {
 	for _, g := range tenantGauges {
 		out.gauge(g.desc, g.read(s), s.Downstream, s.Tenant)
 	}
-	if stopped(s.Block) {
+	if tenantStopped(s.Block) {
 		out.gauge(tenantBlocked, 1, s.Downstream, s.Tenant, string(s.Block.Cause))
 	}
 }
@@ -153,11 +154,11 @@ func (out scrape) tenant(s queue.Stats) {
 // notable keeps healthy tenants out of the metrics. Among many of them the
 // deepest changes with every scrape, and Prometheus would keep each as a series.
 func notable(s queue.Stats) bool {
-	return s.Full || s.Unknown > 0 || stopped(s.Block) || s.Depth*10 >= s.Capacity
+	return s.Full || s.Unknown > 0 || tenantStopped(s.Block) || s.Depth*10 >= s.Capacity
 }
 
-// stopped reports whether a tenant waits on more than its turn, for a cause of its own.
-func stopped(block queue.Block) bool {
+// tenantStopped reports whether a tenant waits on more than its turn, for a cause of its own.
+func tenantStopped(block queue.Block) bool {
 	switch block.Cause {
 	case queue.CauseQuota, queue.CauseThrottled, queue.CauseCircuit, queue.CausePaused:
 		return !block.Shared

@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,13 +16,14 @@ import (
 
 const (
 	// worstTenants is how many tenants of a downstream may have series of their own.
-	worstTenants = 5
-	// patience is how long a scrape waits for the store, and glance how long
-	// once the store has let it down.
-	patience = time.Second
-	glance   = 50 * time.Millisecond
-
+	worstTenants  = 5
 	parallelReads = 8
+
+	// A scrape waits firstAnswer to hear from the store at all, but only a glance
+	// while that is known to be away. A store that answers has allAnswers for the rest.
+	firstAnswer = time.Second
+	glance      = 50 * time.Millisecond
+	allAnswers  = 5 * time.Second
 )
 
 type storeState struct {
@@ -36,47 +38,62 @@ type downstreamState struct {
 
 // A storeReader bounds what scrapes ask of Redis and how long they wait for it.
 type storeReader struct {
-	client *queue.Client
-	flight singleflight.Group
-	away   atomic.Bool
+	client  *queue.Client
+	flights singleflight.Group
+	away    atomic.Bool
 }
 
-// read returns the state of the store and whether it answered in time. The
-// wait is timed here because go-redis, by default, lets a context's deadline
-// pass while it reads a socket.
-func (r *storeReader) read() (storeState, bool) {
-	wait := patience
+// read returns the state of the store and whether it answered in time.
+func (r *storeReader) read() (state storeState, up bool) {
+	wait := firstAnswer
 	if r.away.Load() {
 		wait = glance
 	}
-	answer := r.flight.DoChan("", func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+	var err error
+	state.revision, err = await(&r.flights, "config", wait, func(ctx context.Context) (queue.Revision, error) {
+		revision, err := r.client.Config(ctx)
+		if err == nil {
+			r.away.Store(false) // also when the scrape has stopped waiting, or a distant store would stay away for good
+		}
+		return revision, err
+	})
+	if err == nil {
+		state.downstreams, err = await(&r.flights, "queues", allAnswers, func(ctx context.Context) ([]downstreamState, error) {
+			return r.readDownstreams(ctx, state.revision.Config)
+		})
+	}
+	if err != nil && wait != glance {
+		r.away.Store(true)
+		slog.Warn("metrics cannot read the store", "error", err)
+	}
+	return state, err == nil
+}
+
+// await shares one call of read among concurrent scrapes. It keeps time itself
+// because go-redis, by default, lets a deadline pass while it reads a socket.
+func await[T any](flights *singleflight.Group, key string, wait time.Duration, read func(context.Context) (T, error)) (T, error) {
+	answer := flights.DoChan(key, func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), allAnswers)
 		defer cancel()
-		state, err := r.readAll(ctx)
-		r.away.Store(err != nil)
-		return state, err
+		return read(ctx)
 	})
 	select {
 	case result := <-answer:
-		return result.Val.(storeState), result.Err == nil
+		return result.Val.(T), result.Err
 	case <-time.After(wait):
-		if wait == patience {
-			r.away.Store(true)
-		}
-		return storeState{}, false
+		var none T
+		return none, context.DeadlineExceeded
 	}
 }
 
-func (r *storeReader) readAll(ctx context.Context) (storeState, error) {
-	revision, err := r.client.Config(ctx)
-	if err != nil {
-		return storeState{}, err
-	}
-	state := storeState{revision: revision}
-	var mu sync.Mutex
-	var group errgroup.Group
+func (r *storeReader) readDownstreams(ctx context.Context, config queue.Config) ([]downstreamState, error) {
+	var (
+		mu    sync.Mutex
+		all   []downstreamState
+		group errgroup.Group
+	)
 	group.SetLimit(parallelReads)
-	for name := range revision.Config.Downstreams {
+	for name := range config.Downstreams {
 		group.Go(func() error {
 			downstream, err := r.readDownstream(ctx, name)
 			if errors.Is(err, queue.ErrUnknownDownstream) {
@@ -84,18 +101,18 @@ func (r *storeReader) readAll(ctx context.Context) (storeState, error) {
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			state.downstreams = append(state.downstreams, downstream)
+			all = append(all, downstream)
 			return err
 		})
 	}
-	err = group.Wait()
-	return state, err
+	err := group.Wait()
+	return all, err
 }
 
 func (r *storeReader) readDownstream(ctx context.Context, name string) (downstreamState, error) {
 	stats, err := r.client.DownstreamStats(ctx, name)
-	if err != nil {
-		return downstreamState{}, err
+	if err != nil || stats.Tenants == 0 {
+		return downstreamState{DownstreamStats: stats}, err
 	}
 	worst, err := r.client.WorstTenants(ctx, name, worstTenants)
 	return downstreamState{stats, worst}, err

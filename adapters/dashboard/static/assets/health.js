@@ -19,6 +19,8 @@ const conditions = [
   { state: 'idle', label: 'Idle', tone: 'calm' },
 ].map((entry, rank) => ({ ...entry, rank, troubled: !['good', 'calm'].includes(entry.tone) }));
 
+const nearlyFull = 0.9;
+
 const named = (state) => conditions.find((entry) => entry.state === state);
 
 /** The share of its room that a queue has used, in jobs or in bytes. */
@@ -27,16 +29,19 @@ export const fill = (stats) => Math.min(1, Math.max(stats.depth / stats.capacity
 export function condition(stats) {
   const given = named(stats.state);
   if (given.troubled) return given;
-  if (fill(stats) >= 0.9) return named('nearly_full');
+  if (fill(stats) >= nearlyFull) return named('nearly_full');
   return stats.waiting > 0 && stats.pace < 0.9 ? named('slowed') : given;
 }
 
-/** Whether a tenant has trouble that its downstream's own entry does not already account for. */
-export function troubledItself(tenant, downstream) {
-  if (tenant.paused || tenant.full || tenant.unknown > 0) return true;
-  const { state, troubled } = condition(tenant);
-  if (state === 'slowed') return tenant.pace < downstream.pace;
-  return state === 'nearly_full' || (troubled && !tenant.block?.shared);
+const stops = ['paused', 'no_worker', 'circuit_open', 'throttled', 'quota_spent'];
+
+// A tenant shows its downstream's stop, and a downstream that of its only busy tenant.
+const stoppedItself = (stats) => stats.paused || (stops.includes(stats.state) && stats.block.shared === !stats.tenant);
+
+/** Whether a queue has trouble of its own, so that each cause is listed once. */
+export function troubledItself(stats) {
+  const slowed = condition(stats).state === 'slowed';
+  return stoppedItself(stats) || stats.full || fill(stats) >= nearlyFull || slowed || Boolean(stats.tenant && stats.unknown > 0);
 }
 
 export const worstFirst = (a, b) => condition(a).rank - condition(b).rank;
@@ -45,8 +50,7 @@ export const sending = (stats) =>
   stats.waiting + stats.running > 0 && ['draining', 'full', 'unknown_jobs'].includes(stats.state);
 
 /** Whether resuming this very scope would set it going. */
-export const resumable = (stats) =>
-  stats.paused || (['paused', 'throttled', 'circuit_open'].includes(stats.state) && !(stats.tenant && stats.block?.shared));
+export const resumable = (stats) => stoppedItself(stats) && ['paused', 'throttled', 'circuit_open'].includes(stats.state);
 
 /** Says when a queue moves again or empties, as [label, value]. */
 export function outlook(stats, now) {

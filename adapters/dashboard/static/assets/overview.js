@@ -15,9 +15,8 @@ export function troubles({ downstreams, worst }) {
   const queues = [];
   const unlisted = [];
   for (const downstream of downstreams) {
-    const tenants = (worst.get(downstream.downstream) ?? []).filter((tenant) => troubledItself(tenant, downstream));
-    // Unknown jobs belong to tenants, which are listed themselves.
-    if (condition(downstream).troubled && downstream.state !== 'unknown_jobs') queues.push(downstream);
+    const tenants = (worst.get(downstream.downstream) ?? []).filter(troubledItself);
+    if (troubledItself(downstream)) queues.push(downstream);
     queues.push(...tenants.sort(byName));
     if (downstream.troubled > tenants.length) unlisted.push({ downstream, more: downstream.troubled - tenants.length });
   }

@@ -23,7 +23,7 @@ export function button(label, subject, onclick, key = label) {
 
 /** Pause or resume. It is one button either way, so it keeps the focus when it flips. */
 export function pauseButton(stats) {
-  const stopped = stats.paused || (stats.state === 'paused' && resumable(stats));
+  const stopped = stats.state === 'paused' && resumable(stats);
   const [label, act] = stopped ? ['Resume', actions.resume] : ['Pause', actions.pause];
   return button(label, scopeName(stats), () => act(stats), 'pause');
 }
