@@ -171,7 +171,7 @@ func (s *shard) admit(ctx context.Context, offers []*offer) (untidy bool, err er
 	if err != nil {
 		return false, err
 	}
-	untidy = answers.number() == 1
+	untidy = answers.number() > 0
 	for _, o := range offers {
 		o.answer = o.read(answers.text())
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var shiftScript = script{lua: redis.NewScript(`
+var stepScript = script{lua: redis.NewScript(`
 local stored = redis.call('HGET', KEYS[1], 'store')
 local clock, offset, rest = struct.unpack('>dd', stored)
 redis.call('HSET', KEYS[1], 'store', struct.pack('>dd', clock, offset + ARGV[2]) .. stored:sub(rest))
@@ -17,10 +17,10 @@ return {'ok'}`)}
 // claimer watching, a step forward is simply time passing.
 func (c *Client) StepClock(ctx context.Context, name string, by time.Duration) error {
 	return c.with(ctx, name, func(d *downstream) error {
-		_, _, err := d.shards[0].run(ctx, shiftScript, by.Microseconds())
+		_, _, err := d.shards[0].run(ctx, stepScript, by.Microseconds())
 		return err
 	})
 }
 
 // StoreSlot is the lease's slot on the store's clock.
-func (l *Lease) StoreSlot() time.Time { return l.EnqueuedAt.Add(l.Waited) }
+func (l *Lease) StoreSlot() time.Time { return time.UnixMicro(l.slot) }

@@ -33,6 +33,7 @@ type Lease struct {
 	Headers Header
 
 	token     string
+	slot      int64 // on the store's clock
 	digest    int64
 	trace     traceContext
 	claimedAt time.Time
@@ -67,7 +68,7 @@ func (r *leaseReader) read(l *Lease, values *reply) error {
 		Attempt: rec.attempts + 1, Interrupted: rec.interrupted,
 		EnqueuedAt: r.offset.wall(rec.enqueuedAt), Waited: microseconds(max(0, slot-rec.enqueuedAt)),
 		Slot: r.clock.local(slot), Cutoff: r.clock.local(slot + timing.number(4)),
-		Settings: r.downstream.settings, token: r.token, digest: rec.digest, claimedAt: r.claimedAt,
+		Settings: r.downstream.settings, token: r.token, slot: slot, digest: rec.digest, claimedAt: r.claimedAt,
 	}
 	var jobErr error
 	if l.Job, l.trace, jobErr = rec.job(ref, spilled); err != nil || jobErr != nil {

@@ -12,6 +12,9 @@ import (
 // These tests judge the slots that the store books. The rates are slow and the
 // slots are booked far ahead, so that the speed of the machine plays no part.
 
+// Slots booked so far ahead must not run into the bound on calls in progress.
+const roomy = 10_000
+
 func perHour(n int64) queue.Rate { return queue.Rate{Count: n, Per: time.Hour} }
 
 func TestSlotsAreEvenFromTheFirst(t *testing.T) {
@@ -32,7 +35,7 @@ func TestBurstAddsToAWindow(t *testing.T) {
 }
 
 func TestWeightsSplitAContendedRate(t *testing.T) {
-	settings := queue.Downstream{Rate: queue.PerMinute(10), Tenants: map[string]queue.Tenant{"a": {Weight: 3}}}
+	settings := queue.Downstream{Rate: queue.PerMinute(10), Concurrency: roomy, Tenants: map[string]queue.Tenant{"a": {Weight: 3}}}
 	r := setup(t, settings)
 	r.fill(1000, queue.Job{Tenant: "a"})
 	r.timeline(100) // while b is away, it saves up nothing
@@ -64,7 +67,7 @@ func TestEndlessNewcomersStarveNobody(t *testing.T) {
 }
 
 func TestHundredsOfTenantsEachGetTheirRate(t *testing.T) {
-	r := setup(t, queue.Downstream{Rate: perHour(10_000), Concurrency: 1000, TenantDefaults: queue.Tenant{Rate: perHour(10)}})
+	r := setup(t, queue.Downstream{Rate: perHour(10_000), Concurrency: roomy, TenantDefaults: queue.Tenant{Rate: perHour(10)}})
 	for i := range 300 {
 		r.fill(12, queue.Job{Tenant: fmt.Sprint(i)})
 	}
@@ -77,7 +80,7 @@ func TestHundredsOfTenantsEachGetTheirRate(t *testing.T) {
 }
 
 func TestCapacityGoesToWhoeverCanUseIt(t *testing.T) {
-	r := setup(t, queue.Downstream{Rate: perHour(100), Tenants: map[string]queue.Tenant{"slow": {Rate: perHour(10)}}})
+	r := setup(t, queue.Downstream{Rate: perHour(100), Concurrency: roomy, Tenants: map[string]queue.Tenant{"slow": {Rate: perHour(10)}}})
 	r.fill(300, queue.Job{Tenant: "slow"})
 	r.fill(300, queue.Job{Tenant: "fast"})
 	leases := r.timeline(201)
@@ -99,7 +102,7 @@ func TestWeightedLimitIsUsedAndKept(t *testing.T) {
 }
 
 func TestCostIsSharedFairly(t *testing.T) {
-	r := setup(t, queue.Downstream{Limits: []queue.Limit{{Rate: queue.PerMinute(1000), Unit: "tokens"}}})
+	r := setup(t, queue.Downstream{Concurrency: roomy, Limits: []queue.Limit{{Rate: queue.PerMinute(1000), Unit: "tokens"}}})
 	r.fill(50, queue.Job{Tenant: "costly", Cost: queue.Cost{"tokens": 1000}})
 	r.fill(1000, queue.Job{Tenant: "cheap", Cost: queue.Cost{"tokens": 20}})
 	between(r, "costly jobs", len(leasesOf(r.timeline(510), "costly")), 9, 11)
@@ -237,8 +240,9 @@ func TestOnlyTheLastSlotIsHandedBack(t *testing.T) {
 
 func TestETAFollowsTheFairShare(t *testing.T) {
 	r := setup(t, queue.Downstream{
-		Limits:  []queue.Limit{{Rate: queue.PerMinute(1000), Unit: "tokens"}},
-		Tenants: map[string]queue.Tenant{"a": {Weight: 3}},
+		Concurrency: roomy,
+		Limits:      []queue.Limit{{Rate: queue.PerMinute(1000), Unit: "tokens"}},
+		Tenants:     map[string]queue.Tenant{"a": {Weight: 3}},
 	})
 	r.fill(2000, queue.Job{Tenant: "a", Cost: queue.Cost{"tokens": 100}})
 	random := rand.New(rand.NewPCG(3, 4))

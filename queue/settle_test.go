@@ -156,7 +156,7 @@ func TestOutageOpensTheCircuitAndFailsNothing(t *testing.T) {
 			r.fill(20, queue.Job{Tenant: "a"})
 			r.fill(20, queue.Job{Tenant: "b"})
 			for calls := 0; r.total().Block.Cause != queue.CauseCircuit; calls++ {
-				between(r, "calls before it opens", calls, 0, 9)
+				between(r, "calls before it opens", calls, 0, 19)
 				r.report(r.next(), verdict)
 			}
 			for range 5 {

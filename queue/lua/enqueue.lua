@@ -3,7 +3,7 @@
 --
 -- ARGV[2..]  for each job: its ref, its record, and its body if that is spilled.
 --            The record's `at` is the delay and its `expiresAt` the ttl.
--- Reply      'ok', whether tidying is overdue, and for each job an ADMISSION
+-- Reply      'ok'; after a refusal, how many timers are overdue; for each job an ADMISSION
 -- Again      finds the jobs and answers 'duplicate'
 
 -- answer, state, position, wait, limit, remaining, reset, detail
@@ -88,7 +88,7 @@ local refs = {}
 for i = 2, #ARGV, 3 do refs[#refs + 1] = ARGV[i] end
 local known, admitted = call('HMGET', core .. ':jobs', unpack(refs)), {}
 
-local reply, job = {'ok', store.tidyAt <= now and 1 or 0}, {}
+local reply, job = {'ok', 0}, {}
 for i = 1, #refs do
   local ref, record = refs[i], ARGV[3 * i]
   decodeJob(job, ref, record)
@@ -99,5 +99,8 @@ end
 
 changed = true -- a write, even for duplicates alone, gives WAIT something to wait for
 save()
-if tallies then saveTallies() end
+if tallies then
+  saveTallies()
+  reply[2] = store.tidyAt <= now and call('ZCOUNT', core .. ':timers', '-inf', now) or 0
+end
 return reply

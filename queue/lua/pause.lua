@@ -13,7 +13,7 @@ if scope.paused == 1 then
 else
   if scope.brake then
     release(scope)
-    scope.brake.hold = 0
+    scope.brake.hold, scope.brake.slowedAt = 0, min(now, scope.brake.slowedAt or 0)
   end
   rouse, store.asleep = true, 1
 end

@@ -2,7 +2,7 @@
 -- the shared limits allow leases the next job of the ready tenant with the least
 -- virtual time. Needs line, brake and roster.
 
-local MOST_BYTES, hoarding, book
+local hoarding, book
 -- private
 
 local SPACING = 25            -- between the slots of tenants that fall due together
@@ -10,7 +10,7 @@ local UNPACED_GRACE = 2 * SECOND
 local CROWD_RECHECK = 200 * MS
 local HOARD = 9               -- a tenant may hold this many places for each one that it leaves free
 local MOST_DETOURS = 200      -- steps that lease nothing
-MOST_BYTES = 2 ^ 21
+local MOST_BYTES = 2 ^ 21
 
 -- Calls cannot be taken back, so room for others has to be left in advance.
 function hoarding(t) return not t.plan.concurrency and t.running > HOARD * (plan.concurrency - shared.running - 1) end

@@ -42,19 +42,20 @@ local function slowDown(scope, slot)
   brake.closedAt = nil
 end
 
--- Returns how long the scope now waits. Calls that left together count as one throttle.
+-- Returns how long the scope now waits. Calls booked before the last wait ended
+-- belong to the throttle that began it.
 function throttle(scope, job, wait, reason)
   local brake = brakeOf(scope)
-  local fresh = job.at > (brake.throttledAt or 0)
+  local fresh = job.at >= (brake.slowedAt or 0) - MS
   if fresh then
-    brake.throttledAt, brake.strikes = now + MS, brake.troubled and (brake.strikes or 0) + 1 or 1
+    brake.strikes = brake.troubled and (brake.strikes or 0) + 1 or 1
     if job.spared == 0 then slowDown(scope, job.at) end
   end
   brake.troubled = true
   if fresh or wait > 0 then
     hold(scope, wait > 0 and wait or min(LONGEST_GUESS, FIRST_WAIT * 1.5 ^ (brake.strikes - 1)), 'throttled', reason)
   end
-  brake.slowedAt = brake.hold
+  brake.slowedAt = max(brake.hold, brake.slowedAt or 0)
   scope.pace = paceOf(scope)
   return max(0, brake.hold - now)
 end

@@ -48,7 +48,7 @@ end
 
 function packScope(s)
   local brake = s.brake
-  local released = not brake or (not brake.troubled and s.pace == 1 and brake.hold <= now)
+  local released = not brake or not brake.troubled and s.pace == 1 and brake.hold <= now
   local packed = pack(SCOPE, s.waiting, s.delayed, s.running, s.unknown, s.failed, s.bytes, s.paused, s.plain,
     s.high, s.low, s.vtime, s.weight, s.light, s.place, s.score, s.rank, released and '' or cjson.encode(brake))
   for id, gauge in pairs(s.gauges) do packed = packed .. pack(GAUGE, id, gauge[1], gauge[2], gauge[3]) end

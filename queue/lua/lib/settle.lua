@@ -1,10 +1,10 @@
 -- What each verdict does to a job and its queue, and what a lost worker leaves
 -- behind. Needs move and brake.
 
-local LONGEST_BACKOFF, settle, eachLease, reap
+local settle, eachLease, reap
 -- private
 
-LONGEST_BACKOFF = 300 * SECOND
+local LONGEST_BACKOFF = 300 * SECOND
 local STEP_ASIDE = 4 -- after this many tries that spent no attempt, a job lets others pass
 local PATIENCE = 30  -- after this many, one that has no excuse spends attempts
 local REAP_BATCH = 300
