@@ -37,7 +37,7 @@ func TestOutcomeTable(t *testing.T) {
 		status  int
 		header  string
 		verdict queue.Verdict
-		wait    time.Duration
+		wait    float64 // seconds
 	}{
 		{200, "", queue.VerdictDone, 0},
 		{204, "", queue.VerdictDone, 0},
@@ -61,8 +61,8 @@ func TestOutcomeTable(t *testing.T) {
 	} {
 		r := newRig(t, http1, reply{c.status, c.header, "hunter2"}.ServeHTTP)
 		got := r.call(r.lease(queue.Job{Path: "/hunter2?hunter2"}))
-		if got.Verdict != c.verdict || got.Wait != c.wait*time.Second || got.Status != c.status || strings.Contains(got.reason, "hunter2") {
-			t.Errorf("%d %q gave %s for %v (%s), want %s for %ds", c.status, c.header, got.Verdict, got.Wait, got.reason, c.verdict, int(c.wait))
+		if got.Verdict != c.verdict || got.Wait.Seconds() != c.wait || got.Status != c.status || strings.Contains(got.reason, "hunter2") {
+			t.Errorf("%d %q gave %s for %v (%s), want %s for %vs", c.status, c.header, got.Verdict, got.Wait, got.reason, c.verdict, c.wait)
 		}
 		r.expectSeen(1, 1)
 	}

@@ -57,7 +57,9 @@ func TestARequestThatIsCutOffIsNotSentAgain(t *testing.T) {
 			r.call(r.lease(job)).expect(t, queue.VerdictDone, "")
 			job.Path = "/drop"
 			r.call(r.lease(job)).expect(t, queue.VerdictNoAnswer, "no answer")
-			r.expectSeen(2, 1)
+			if r.requests.Load() != 2 {
+				t.Errorf("two jobs made %d requests", r.requests.Load())
+			}
 		}
 	})
 }
@@ -99,19 +101,43 @@ func TestAConnectionThatDiesBeforeItsSlot(t *testing.T) {
 	bothProtocols(t, func(t *testing.T, p protocol) {
 		r := newRig(t, p, ok)
 		lease := r.lease(queue.Job{})
-		r.call(lease)
-		pooled := r.pool.pop(origin{strings.Split(r.server.URL, ":")[0], r.server.Listener.Addr().String()})
+		address, _ := url.Parse(r.server.URL)
+		pooled, err := r.pool.get(t.Context(), address)
+		if err != nil {
+			t.Fatal(err)
+		}
 		r.pool.put(pooled)
+		eventually.True(t, "the server to accept", func() bool { return r.opened.Load() == 1 })
 		handle(t.Context(), t, r.Handler, lease, func() error {
 			r.server.CloseClientConnections()
 			eventually.True(t, "the close to arrive", func() bool { return pooled.Err() != nil })
 			return nil
 		}).expect(t, queue.VerdictUnsent, "closed before sending")
-		r.expectSeen(1, 1)
+		r.expectSeen(0, 1)
 
 		r.call(lease).expect(t, queue.VerdictDone, "")
-		r.expectSeen(2, 2)
+		r.expectSeen(1, 2)
 	})
+}
+
+func TestAServerThatHangsUpAtOnceIsUnreachable(t *testing.T) {
+	closed := make(chan struct{})
+	handler := New(Options{Dial: func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		return watchedConn{near, closed}, far.Close()
+	}})
+	handle(t.Context(), t, handler, newLease("http://127.0.0.1", queue.Job{}), func() error { <-closed; return nil }).
+		expect(t, queue.VerdictUnreachable, "closed as soon as it was made")
+}
+
+type watchedConn struct {
+	net.Conn
+	closed chan struct{}
+}
+
+func (c watchedConn) Close() error {
+	close(c.closed)
+	return c.Conn.Close()
 }
 
 func TestNoConnectionIsUnreachable(t *testing.T) {

@@ -3,7 +3,6 @@ package httpcall
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -16,7 +15,7 @@ type sample struct {
 	name    string
 	reply   reply
 	verdict queue.Verdict
-	wait    time.Duration
+	wait    float64 // seconds
 	cost    queue.Cost
 }
 
@@ -123,8 +122,8 @@ func TestPresetsReadTheirProvidersAnswers(t *testing.T) {
 				lease := r.lease(queue.Job{Method: "POST", Path: "/graphql"})
 				lease.Settings = &settings
 				got := r.call(lease).expect(t, s.verdict, "")
-				if got.Wait != s.wait*time.Second || !cmp.Equal(got.Cost, s.cost) {
-					t.Errorf("wait %v and cost %v, want %ds and %v", got.Wait, got.Cost, int(s.wait), s.cost)
+				if got.Wait.Seconds() != s.wait || !cmp.Equal(got.Cost, s.cost) {
+					t.Errorf("wait %v and cost %v, want %vs and %v", got.Wait, got.Cost, s.wait, s.cost)
 				}
 			})
 		}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -58,7 +59,8 @@ func newRig(t *testing.T, p protocol, serve http.HandlerFunc, adjust ...func(*ht
 	r.server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateNew {
 			r.opened.Add(1)
-		} else if state == http.StateClosed {
+		}
+		if state == http.StateClosed {
 			r.closed.Add(1)
 		}
 	}
@@ -74,6 +76,7 @@ func newRig(t *testing.T, p protocol, serve http.HandlerFunc, adjust ...func(*ht
 	}
 	t.Cleanup(r.server.Close)
 	r.Handler = New(Options{TLS: &tls.Config{RootCAs: roots}})
+	r.pool.idleTimeout = time.Hour
 	t.Cleanup(r.Close)
 	return r
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -21,13 +22,39 @@ func Format(config queue.Config) ([]byte, error) {
 	if len(config.Downstreams) == 0 {
 		return []byte("downstreams: {}\n"), nil
 	}
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if err := cmp.Or(encoder.Encode(encode(reflect.ValueOf(config))), encoder.Close()); err != nil {
-		return nil, fmt.Errorf("format configuration: %w", err)
+	out := []byte("downstreams:\n")
+	var failed error
+	// The library holds on to all it has written, so it gets one tenant at a time.
+	write := func(indent, key string, value *yaml.Node) {
+		var part bytes.Buffer
+		encoder := yaml.NewEncoder(&part)
+		encoder.SetIndent(2)
+		failed = cmp.Or(failed, encoder.Encode(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{stringNode(key), value}}), encoder.Close())
+		for line := range bytes.Lines(part.Bytes()) {
+			out = append(append(out, indent...), line...)
+		}
 	}
-	return out.Bytes(), nil
+	for _, name := range slices.Sorted(maps.Keys(config.Downstreams)) {
+		downstream := config.Downstreams[name]
+		tenants := downstream.Tenants
+		downstream.Tenants = nil
+		keys := encode(reflect.ValueOf(downstream))
+		if len(tenants) > 0 {
+			keys.Content = append(keys.Content, stringNode("tenants"), &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"})
+		}
+		write("  ", name, keys)
+		for name, tenant := range members(reflect.ValueOf(tenants)) {
+			keys := encode(tenant)
+			if !slices.ContainsFunc(keys.Content, func(node *yaml.Node) bool { return node.Kind != yaml.ScalarNode }) {
+				keys.Style = yaml.FlowStyle
+			}
+			write("      ", name, keys)
+		}
+	}
+	if failed != nil {
+		return nil, fmt.Errorf("format configuration: %w", failed)
+	}
+	return out, nil
 }
 
 func encode(v reflect.Value) *yaml.Node {

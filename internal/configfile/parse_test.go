@@ -209,6 +209,7 @@ func TestStarterWorksAsItIsAndUncommented(t *testing.T) {
 func FuzzRoundTrip(f *testing.F) {
 	f.Add(fullFile(f))
 	f.Add("downstreams: {}")
+	f.Add(sms("tenants: {" + strings.Repeat("n", 200) + ": {url: 'https://example.com/a,b?c=[d]'}}"))
 	f.Add(sms("rate: 1/s", `tenants: {"<<": {}, "null": {}, "1e3": {}, "a: b": {}}`, `headers: {A: "", B: " x ", C: "true", D: "~"}`,
 		`responses: [{when: "true\n\t&& true\n", then: fail, reason: " \u2028 #"}]`))
 	for _, name := range configfile.Presets() {

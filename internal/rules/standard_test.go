@@ -52,7 +52,7 @@ func TestDateWithNoDateFieldCountsFromNow(t *testing.T) {
 }
 
 func TestExhausted(t *testing.T) {
-	for lines, want := range map[string]time.Duration{
+	for lines, want := range map[string]float64{
 		`RateLimit: "burst";a=0;w=30`:                               30,
 		`RateLimit: burst; r=0; t=7`:                                7,
 		`RateLimit: "burst";r=1;t=30`:                               0,
@@ -70,8 +70,8 @@ func TestExhausted(t *testing.T) {
 		"X-RateLimit-Remaining: 0\nX-RateLimit-Reset: 8":            0,
 		`RateLimit-Policy: "burst";q=0;w=60`:                        0,
 	} {
-		if got := Exhausted(fields(strings.Split(lines, "\n")...)); got != want*time.Second {
-			t.Errorf("%s\n= %v, want %ds", lines, got, int(want))
+		if got := Exhausted(fields(strings.Split(lines, "\n")...)); got.Seconds() != want {
+			t.Errorf("%s\n= %v, want %vs", lines, got, want)
 		}
 	}
 }
