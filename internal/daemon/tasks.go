@@ -118,6 +118,9 @@ func (t callbackTask) run(ctx context.Context, d *Daemon) error {
 	sender := webhook.New(webhook.Options{Secrets: d.secrets.Expand})
 	defer sender.Close()
 	d.client.Relay(ctx, t.downstream, queue.SinkCallback, func(ctx context.Context, event queue.Event) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(d.aborted, cancel)()
 		return sender.Send(ctx, t.callback, event)
 	})
 	return nil
