@@ -51,7 +51,7 @@ func build(dir string) (string, error) {
 		return "", err
 	}
 	program := filepath.Join(binDir, strings.ReplaceAll(dir, "/", "-"), filepath.Base(dir))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", program, ".")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", program, ".")
 	cmd.Dir = filepath.Join(root, dir)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", dir, err, output)
