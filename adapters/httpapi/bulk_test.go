@@ -47,7 +47,7 @@ func (p reply) wantAdmissions(want ...string) {
 // sendThenRead acts like the many clients that read nothing until they have sent everything.
 func (r *rig) sendThenRead(body string) reply {
 	conn := r.dial()
-	conn.(*net.TCPConn).SetWriteBuffer(64 << 10)
+	_ = conn.(*net.TCPConn).SetWriteBuffer(64 << 10)
 	if err := r.request(r.Context(), postBulk, strings.NewReader(body)).Write(conn); err != nil {
 		r.Fatal(err)
 	}
@@ -68,9 +68,9 @@ func smallSendBuffers(r *rig) {
 	if err != nil {
 		r.Fatal(err)
 	}
-	socket.Control(func(fd uintptr) {
-		syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 64<<10)
-		syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 128<<10)
+	_ = socket.Control(func(fd uintptr) {
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 64<<10)
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 128<<10)
 	})
 }
 
@@ -131,7 +131,7 @@ func TestBulkBoundsUnreadAnswers(t *testing.T) {
 func TestBulkAnswersAStreamLineByLine(t *testing.T) {
 	r := newRig(t, "rate: 1/h")
 	body, lines := io.Pipe()
-	go io.WriteString(lines, `{"tenant":"acme"}`+"\n")
+	go fmt.Fprintln(lines, `{"tenant":"acme"}`)
 	response, err := r.web.Client().Do(r.request(t.Context(), postBulk, body))
 	if err != nil {
 		t.Fatal(err)
@@ -144,7 +144,7 @@ func TestBulkAnswersAStreamLineByLine(t *testing.T) {
 		if err := answers.Decode(&answer); err != nil || answer.Position != want {
 			t.Fatalf("answer %d = %+v, %v", want, answer, err)
 		}
-		io.WriteString(lines, `{"tenant":"acme"}`+"\n")
+		fmt.Fprintln(lines, `{"tenant":"acme"}`)
 	}
 }
 
@@ -152,7 +152,7 @@ func TestBulkStoresNoLineThatWasCutOff(t *testing.T) {
 	r := newRig(t, "rate: 1/h")
 	conn := r.dial()
 	fmt.Fprint(conn, postBulk+" HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\n", `{"tenant":"acme","id":"a"}`+"\n"+`{"tenant":"acme","id":"b"}`)
-	conn.(*net.TCPConn).CloseWrite()
+	_ = conn.(*net.TCPConn).CloseWrite()
 	if answers := r.readFrom(conn).admissions(); len(answers) != 2 || answers[1].Status != 400 {
 		t.Errorf("answers = %+v", answers)
 	}
@@ -162,14 +162,14 @@ func TestBulkStoresNoLineThatWasCutOff(t *testing.T) {
 func TestBulkFailsTheRestOnceTheStoreHas(t *testing.T) {
 	r := newRig(t, "rate: 1/h", func(s *Server) { s.limits.storeTime = 2 * time.Second })
 	body, lines := io.Pipe()
-	go io.WriteString(lines, `{"tenant":"acme","id":"a"}`+"\n")
+	go fmt.Fprint(lines, `{"tenant":"acme","id":"a"}`+"\n")
 	response, err := r.web.Client().Do(r.request(t.Context(), postBulk, body))
 	if err != nil {
 		t.Fatal(err)
 	}
 	r.redis.Kill()
 	go func() {
-		io.WriteString(lines, strings.Repeat(`{"tenant":"acme"}`+"\n", 5*chunkLines))
+		fmt.Fprint(lines, strings.Repeat(`{"tenant":"acme"}`+"\n", 5*chunkLines))
 		lines.Close()
 	}()
 	answers := r.read(postBulk, response).admissions()

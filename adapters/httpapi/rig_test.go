@@ -48,7 +48,7 @@ func newRig(t *testing.T, settings string, adjust ...func(*Server)) *rig {
 	}
 	r := &rig{T: t, redis: redistest.Start(t), mock: mock}
 	r.client = r.redis.Queue(config.Downstreams)
-	static := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "static") })
+	static := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "static") })
 	rdb := r.redis.Client()
 	r.server = New(r.client, Options{
 		Metrics: static, Dashboard: static, Version: "v1.2.3",
@@ -96,7 +96,9 @@ func (r *rig) drainWith(handler drain.Handler) {
 	go func() { done <- worker.Run(r.Context()) }()
 	r.Cleanup(func() {
 		worker.Abort()
-		<-done
+		if err := <-done; err != nil {
+			r.Error(err)
+		}
 	})
 }
 

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/shaper/shaper/queue"
 )
 
 // A field is one member of the JSON object that stands for a T.
@@ -124,7 +124,7 @@ func readMembers[T any](decoder *jsontext.Decoder, out *T, fields []field[T]) er
 		target := f.in(out)
 		if raw, ok := target.(*verbatim); ok {
 			*raw = bytes.Clone(value)
-		} else if jsonv2.Unmarshal(value, target) != nil {
+		} else if jsonv2.Unmarshal(value, target) != nil || hasNullMember(value) {
 			return Invalid(f.name, "must be %s", f.want)
 		}
 	}
@@ -132,10 +132,17 @@ func readMembers[T any](decoder *jsontext.Decoder, out *T, fields []field[T]) er
 	return err
 }
 
+// hasNullMember finds what would otherwise be read as a cost of 0 or an empty header.
+func hasNullMember(value jsontext.Value) bool {
+	var members map[string]any
+	return value.Kind() == '{' && bytes.Contains(value, []byte("null")) &&
+		jsonv2.Unmarshal(value, &members) == nil && slices.Contains(slices.Collect(maps.Values(members)), nil)
+}
+
 func unknownField[T any](name string, fields []field[T]) error {
-	problem := "unknown field; the fields are " + fields[0].name
-	for _, f := range fields[1:] {
-		problem += ", " + f.name
+	known := make([]string, len(fields))
+	for i, f := range fields {
+		known[i] = f.name
 	}
-	return &queue.InvalidError{Path: []string{fmt.Sprintf("%.40q", name)}, Problem: problem}
+	return Invalid(fmt.Sprintf("%.40q", name), "unknown field; the fields are %s", strings.Join(known, ", "))
 }

@@ -59,6 +59,7 @@ func TestBadJobsNameTheirFault(t *testing.T) {
 		`{"headers":{"A":["hush"]}}`:    "headers: must be an object of strings",
 		`{"body_base64":"hush!"}`:       "base64",
 		`{"body":"","body_base64":""}`:  "only one",
+		`{"cost":{"tokens":null}}`:      "by unit",
 		`{"cost":5}`:                    "by unit",
 		`{"priority":"urgent"}`:         "high, normal or low",
 		`{"delay":10}`:                  `"10s"`,

@@ -91,7 +91,7 @@ var kinds = []struct {
 
 // A Problem is an error as RFC 9457 writes it. [errors.Is] finds in it the
 // error of package queue that its code stands for.
-type Problem struct {
+type Problem struct { //nolint:errname // RFC 9457 names it
 	Title        string `json:"title"`
 	Status       int    `json:"status"`
 	Code         Code   `json:"code" doc:"The kind of problem. Codes never change."`
