@@ -25,6 +25,8 @@ const (
 	maxPage    = 1000
 	// resultPage is smaller because each result may be megabytes.
 	resultPage = 100
+	// sweepTime is allowed for an action on all of a scope's jobs.
+	sweepTime = time.Hour
 )
 
 // A client speaks the HTTP API. A refusal comes back as an [api.Problem].
@@ -45,7 +47,7 @@ type request struct {
 	contentType  string
 	// ifRevision, if not zero, is the revision that must be in force.
 	ifRevision int64
-	// blocks is how long the server was asked to hold its answer.
+	// blocks is how long the answer may take beyond the timeout.
 	blocks time.Duration
 }
 

@@ -97,7 +97,7 @@ func (d *decision) byState(ctx context.Context, scope queue.Scope) error {
 		return err
 	}
 	changed, err := call[api.Count](ctx, d.api, request{
-		method: http.MethodPost, path: api.ScopePath(scope) + "/" + d.verb, query: params("state", string(d.state)),
+		method: http.MethodPost, path: api.ScopePath(scope) + "/" + d.verb, query: params("state", string(d.state)), blocks: sweepTime,
 	})
 	if problem, ok := errors.AsType[*api.Problem](err); ok && problem.Count > 0 {
 		changed.Count = problem.Count

@@ -42,7 +42,8 @@ func (a *app) deleteCommand(count int, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, _, err := a.api.do(ctx, request{method: http.MethodDelete, path: api.ScopePath(scope), query: params("purge", ifSet(purge))}); err != nil {
+		req := request{method: http.MethodDelete, path: api.ScopePath(scope), query: params("purge", ifSet(purge)), blocks: sweepTime}
+		if _, _, err := a.api.do(ctx, req); err != nil {
 			return err
 		}
 		return a.show(struct {

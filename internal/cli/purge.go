@@ -30,7 +30,7 @@ It asks first, and with no terminal to ask on it needs --yes.`,
 			if err := a.confirm(ctx, yes, "cancel %s in %s", purgeable(stats), describe(scope)); err != nil {
 				return err
 			}
-			purged, err := call[api.Count](ctx, a.api, request{method: http.MethodPost, path: api.ScopePath(scope) + "/purge"})
+			purged, err := call[api.Count](ctx, a.api, request{method: http.MethodPost, path: api.ScopePath(scope) + "/purge", blocks: sweepTime})
 			if err != nil {
 				return err
 			}

@@ -107,7 +107,7 @@ func (a *app) printQueues(found overviews, pick selection) {
 	t := newTable("DOWNSTREAM", "TENANT", ">DEPTH", ">CAPACITY", ">RUNNING", ">FAILED", "RATE", ">WAIT", ">CLEARS IN", "STATE")
 	add := func(s api.Stats) {
 		t.add(s.Downstream, cmp.Or(s.Tenant, "(all)"), number(s.Depth), number(s.Capacity), number(s.Running), number(s.Failed),
-			rateOf(s), span(s.OldestMs), span(s.ETAMs), string(s.State))
+			rateOf(s), span(s.OldestMs), clearsIn(s), string(s.State))
 	}
 	for _, d := range found.Downstreams {
 		add(d.Stats)
@@ -123,6 +123,14 @@ func (a *app) printQueues(found overviews, pick selection) {
 			a.log.line("More tenants of %s may match: add --all.", d.Downstream)
 		}
 	}
+}
+
+// clearsIn gives no time for a queue whose restart nobody can foresee.
+func clearsIn(s api.Stats) string {
+	if s.Waiting > 0 && (s.State == api.StatePaused || s.State == api.StateNoWorker || s.State == api.StateCircuitOpen) {
+		return "?"
+	}
+	return span(s.ETAMs)
 }
 
 func rateOf(s api.Stats) string {

@@ -43,20 +43,19 @@ func (v *topView) frame(width, height int) []styled {
 			v.perSecond(d.DownstreamStats, func(t api.Totals) int64 { return t.Accepted }),
 			v.perSecond(d.DownstreamStats, func(t api.Totals) int64 { return t.Sent }),
 			v.perSecond(d.DownstreamStats, func(t api.Totals) int64 { return t.Refused }),
-			span(d.OldestMs), span(d.ETAMs), number(d.Workers), number(d.Tenants))
+			span(d.OldestMs), clearsIn(d.Stats), number(d.Workers), number(d.Tenants))
 	}
 	lines := append(highlight(t, queues), styled{})
 
 	worst := worstFirst(v.now)
-	causes := causesOf(append(queues, worst...), width)
-	causes = causes[:min(len(causes), height/3)]
-	room := max(0, height-len(lines)-len(causes)-2)
-	worst = worst[:min(len(worst), room)]
+	room := height - len(lines) - 2 // less a heading and a gap
+	causes := causesOf(append(queues, worst...), width, max(room/2, room-len(worst)))
+	worst = worst[:max(0, min(len(worst), room-len(causes)))]
 
 	t = newTable("QUEUE", "STATE", ">DEPTH", "FILL", "RATE", ">WAIT", ">CLEARS IN")
 	for _, s := range worst {
 		t.add(clip(nameOf(s), min(maxNameWidth, width/4)), string(s.State), number(s.Depth),
-			bar(float64(s.Depth)/float64(cmp.Or(s.Capacity, 1)), 10), rateOf(s), span(s.OldestMs), span(s.ETAMs))
+			bar(float64(s.Depth)/float64(cmp.Or(s.Capacity, 1)), 10), rateOf(s), span(s.OldestMs), clearsIn(s))
 	}
 	if lines = append(lines, highlight(t, worst)...); len(causes) > 0 {
 		lines = append(append(lines, styled{}), causes...)
@@ -97,21 +96,23 @@ func worstFirst(found overviews) []api.Stats {
 	return all
 }
 
-// causesOf explains the queues that have trouble of their own, wrapped to width.
-func causesOf(queues []api.Stats, width int) []styled {
+// causesOf explains the queues that have trouble of their own, as many as fit whole.
+func causesOf(queues []api.Stats, width, height int) []styled {
 	var lines []styled
 	for _, s := range queues {
 		if !ownTrouble(s) {
 			continue
 		}
-		line := clip(nameOf(s), maxNameWidth) + ":"
+		start, line := len(lines), clip(nameOf(s), maxNameWidth)+":"
 		for word := range strings.FieldsSeq(safe(s.Explanation)) {
 			if runewidth.StringWidth(line+word)+1 >= width {
 				lines, line = append(lines, styled{text: line}), " "
 			}
 			line += " " + word
 		}
-		lines = append(lines, styled{text: line})
+		if lines = append(lines, styled{text: line}); len(lines) > height {
+			return lines[:start]
+		}
 	}
 	return lines
 }

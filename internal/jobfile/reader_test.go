@@ -90,7 +90,7 @@ func TestColumns(t *testing.T) {
 }
 
 func TestSavingAnotherWayChangesNothing(t *testing.T) {
-	const table = "tenant,to,text\nacme,José,\"a\nb\"\nacme,x,y\nacme,x,y\n"
+	const table = "tenant,to,text\nacme,José,\"a\nb\"\nacme,x,y\nacme,x,z\n"
 	const lines = `{"json":{"to":"José"}}` + "\n" + `{"body":"x"}` + "\n"
 	replace := func(old, with string) func(string) string {
 		return func(s string) string { return strings.ReplaceAll(s, old, with) }
@@ -113,7 +113,7 @@ func TestSavingAnotherWayChangesNothing(t *testing.T) {
 		"padding":      {replace(",", ", "), true},
 		"sep line":     {func(s string) string { return "sep=,\n" + s }, true},
 		"empty rows":   {func(s string) string { return ",,\n" + s + ",,\n" }, true},
-		"empty column": {strings.NewReplacer("text\n", "text,\n", "y\n", "y,\n").Replace, true},
+		"empty column": {strings.NewReplacer("text\n", "text,\n", "y\n", "y,\n", "z\n", "z,\n").Replace, true},
 		"header again": {func(s string) string { return s + "\ufefftenant,to,text\n" }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -142,7 +142,7 @@ func TestDerivedIDs(t *testing.T) {
 	}{
 		"a row inserted":   {"to\nnew\na\nb\na\n", Options{}, 3},
 		"a row fixed":      {"to\na\nB\na\n", Options{}, 2},
-		"rows sorted":      {"to\na\na\nb\n", Options{}, 3},
+		"rows sorted":      {"to\na\n" + "a\nb\n", Options{}, 3},
 		"as JSON Lines":    {`{"json": { "to": "\u0061" }}`, Options{}, 1},
 		"another TTL":      {text, Options{Defaults: api.Job{TTL: "1h", Headers: queue.Header{"A": "b"}}}, 3},
 		"defaults spelled": {text, Options{Defaults: api.Job{Tenant: "default", Method: "POST"}}, 3},
