@@ -1,0 +1,154 @@
+package chaos
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/shaper/shaper/chaos/internal/history"
+	"github.com/shaper/shaper/internal/eventually"
+	"github.com/shaper/shaper/internal/shapertest"
+	"github.com/shaper/shaper/queue"
+)
+
+// A mutation removes one safeguard from shaperd's source.
+type mutation struct {
+	name, file, old, new string
+	// provoke does to a build what the safeguard is there for.
+	provoke func(t *testing.T, program string) history.Report
+	breaks  history.Promise
+}
+
+var mutations = []mutation{
+	{"Fencing", "queue/lua/claim.lua", " and job.lease == lease", "", reportLate, history.NoneLost},
+	{"Forfeiting", "drain/attempt.go", "now.After(a.lease.Cutoff)", "false", wakeLate, history.WithinRate},
+}
+
+func TestMutationsStillApply(t *testing.T) {
+	for _, m := range mutations {
+		m.patch(t)
+	}
+}
+
+func TestCheckerCanFail(t *testing.T) {
+	needFull(t)
+	for _, m := range mutations {
+		t.Run("With"+m.name, func(t *testing.T) {
+			requireKept(t, m.provoke(t, shapertest.Build(t, "cmd/shaperd")))
+		})
+		t.Run("Without"+m.name, func(t *testing.T) {
+			report := m.provoke(t, m.build(t))
+			if !report.Broke(m.breaks) {
+				t.Errorf("the checker missed that %q no longer holds", m.breaks)
+			}
+			t.Logf("caught: %v", report.Violations)
+		})
+	}
+}
+
+// patch returns the path of the file and its mutated text.
+func (m mutation) patch(t *testing.T) (path, text string) {
+	path, err := filepath.Abs(filepath.Join("..", m.file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if n := strings.Count(string(source), m.old); n != 1 {
+		t.Fatalf("%s has %q %d times, not once: update the mutation %s", m.file, m.old, n, m.name)
+	}
+	return path, strings.Replace(string(source), m.old, m.new, 1)
+}
+
+func (m mutation) build(t *testing.T) (program string) {
+	dir := t.TempDir()
+	write := func(name string, data []byte) string {
+		path := filepath.Join(dir, name)
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	path, text := m.patch(t)
+	overlay, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{path: write("patched", []byte(text))}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	program = filepath.Join(dir, "shaperd")
+	build := shapertest.Spawn(t, nil, "go", "build", "-buildvcs=false", "-ldflags=-w", "-overlay", write("overlay.json", overlay), "-o", program, "../cmd/shaperd")
+	if err := build.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	return program
+}
+
+var acme = queue.Scope{Downstream: "api", Tenant: "acme"}
+
+// reportLate freezes a daemon in mid-call until another has finished its job.
+// When it wakes, it reports that the job failed.
+func reportLate(t *testing.T, program string) history.Report {
+	store := oneServer(t)
+	w := newWitness(t, store.direct, "downstreams: {api: {url: $API/api, rate: 100/s, idempotent: true, timeout: 5m}}")
+	slow := startDaemon(t, program, store.direct, w.config)
+	p, job := &producer{w, acme, []string{slow.URL}, new(tally)}, newOrder(acme.Tenant, 1, "&status=400&delay=3s&times=1")
+	p.deliver(job)
+	w.awaitCalls(1)
+	slow.Signal(syscall.SIGSTOP)
+	frozenAt := w.now()
+
+	other := startDaemon(t, program, store.direct, w.config)
+	eventually.True(t, "the other daemon to finish the job", func() bool {
+		status, _ := w.client.Job(t.Context(), p.ref(job))
+		return status.State == queue.Done
+	})
+	w.saw(p.ref(job), queue.Done)
+	t.Logf("the job was done %v after its daemon froze", (w.now() - frozenAt).Round(ms))
+
+	slow.Signal(syscall.SIGCONT)
+	slow.end(syscall.SIGTERM) // it records its outcome first
+	other.end(syscall.SIGTERM)
+	return w.verdict()
+}
+
+// wakeLate freezes a daemon just as it is given a slot, and wakes it once
+// another daemon has filled a window with the slots that follow.
+func wakeLate(t *testing.T, program string) history.Report {
+	const window, jobs = 5, 12
+	store := oneServer(t)
+	w := newWitness(t, store.direct, "downstreams: {api: {url: $API/api, rate: 5/s, margin: 200ms}}")
+	other := startDaemon(t, program, store.direct, w.config)
+	other.Signal(syscall.SIGSTOP)
+	// It must still be waiting for that reply when it wakes.
+	late := startDaemon(t, program, store.url+"?read_timeout=1m", w.config)
+
+	swap := sync.OnceFunc(func() {
+		late.Signal(syscall.SIGSTOP)
+		other.Signal(syscall.SIGCONT)
+	})
+	var orders []*order
+	for i := range jobs {
+		orders = append(orders, newOrder(acme.Tenant, i, ""))
+	}
+	// Only a lease has a job's path in it. By the second job, the enqueue has been answered.
+	store.network.meddler.Store(new(meddler(func(c chunk) fate {
+		if c.reply && bytes.Contains(c.data, []byte(orders[1].Path)) {
+			swap()
+		}
+		return deliver
+	})))
+	(&producer{w, acme, []string{late.URL}, new(tally)}).deliver(orders...)
+	w.awaitCalls(1 + window)
+	late.Signal(syscall.SIGCONT)
+
+	w.awaitQuiet()
+	late.end(syscall.SIGTERM)
+	other.end(syscall.SIGTERM)
+	return w.verdict()
+}

@@ -1,0 +1,171 @@
+package chaos
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/shaper/shaper/chaos/internal/history"
+	"github.com/shaper/shaper/internal/configfile"
+	"github.com/shaper/shaper/internal/eventually"
+	"github.com/shaper/shaper/internal/mockapi"
+	"github.com/shaper/shaper/internal/redisconn"
+	"github.com/shaper/shaper/queue"
+)
+
+// patience covers a run of faults that hit one queue back to back.
+const patience = 45 * time.Second
+
+// A witness plays the downstreams and writes the history of a run.
+type witness struct {
+	t     *testing.T
+	began time.Time
+	// config is the daemons' file, and downstreams what it says.
+	config      string
+	downstreams map[string]queue.Downstream
+	client      *queue.Client
+
+	mu    sync.Mutex
+	jobs  map[queue.Ref]*history.Job
+	calls int
+}
+
+// newWitness takes a configuration in which each url is $API/ and the downstream's name.
+func newWitness(t *testing.T, redisURL, config string) *witness {
+	w := &witness{t: t, began: time.Now(), jobs: map[queue.Ref]*history.Job{}}
+	_, url := mockapi.Start(t, mockapi.Options{Arrived: w.arrived})
+	w.config = strings.ReplaceAll(config, "$API", url)
+	parsed, err := configfile.Parse("shaper.yaml", []byte(w.config))
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.downstreams = parsed.Downstreams
+
+	rdb, err := redisconn.Open(redisURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { rdb.Close() })
+	if w.client, err = queue.New(t.Context(), rdb, nil); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { w.client.Close() })
+	return w
+}
+
+func (w *witness) now() time.Duration { return time.Since(w.began) }
+
+// note lets write add to the record of a job.
+func (w *witness) note(ref queue.Ref, write func(*history.Job)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.jobs[ref] == nil {
+		w.jobs[ref] = &history.Job{Ref: ref}
+	}
+	write(w.jobs[ref])
+}
+
+func (w *witness) saw(ref queue.Ref, state queue.State) {
+	w.note(ref, func(job *history.Job) {
+		if !slices.Contains(job.Seen, state) {
+			job.Seen = append(job.Seen, state)
+		}
+	})
+}
+
+func (w *witness) arrived(call mockapi.Call) {
+	downstream := path.Base(path.Dir(call.URI))
+	w.note(queue.Ref{Downstream: downstream, Tenant: call.Tenant, ID: call.ID}, func(job *history.Job) {
+		w.calls++
+		job.Calls = append(job.Calls, history.Call{
+			At: call.At.Sub(w.began), Status: call.Status, IdempotencyKey: call.Header.Get("Idempotency-Key"),
+		})
+	})
+}
+
+func (w *witness) awaitCalls(n int) {
+	eventually.True(w.t, "calls to arrive", func() bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.calls >= n
+	})
+}
+
+// awaitQuiet waits until the queues have stayed drained for long enough that no
+// late outcome is on its way. If they never do, the verdict says what was stuck.
+func (w *witness) awaitQuiet() {
+	ctx, cancel := context.WithTimeout(w.t.Context(), 2*patience)
+	defer cancel()
+	for busy := time.Now(); time.Since(busy) < 2*time.Second && sleep(ctx, 100*ms); {
+		for name := range w.downstreams {
+			if stats, err := w.client.DownstreamStats(ctx, name); err != nil || stats.Depth > stats.Unknown {
+				busy = time.Now()
+			}
+		}
+	}
+}
+
+// verdict lists every job, once the daemons have ended, and checks the history.
+func (w *witness) verdict() history.Report {
+	h := history.History{Patience: patience}
+	for _, name := range slices.Sorted(maps.Keys(w.downstreams)) {
+		h.Limits = append(h.Limits, limitsOf(name, w.downstreams[name])...)
+		for job, err := range w.client.Jobs(w.t.Context(), queue.JobQuery{Scope: queue.Scope{Downstream: name}}) {
+			if err != nil {
+				w.t.Fatal(err)
+			}
+			w.note(job.Ref, func(record *history.Job) { record.Listed = append(record.Listed, job.State) })
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	h.Jobs = slices.Collect(maps.Values(w.jobs))
+	return h.Check()
+}
+
+func limitsOf(name string, d queue.Downstream) []history.Limit {
+	limits := []history.Limit{{Scope: queue.Scope{Downstream: name}, Rate: d.Rate, Capacity: d.Capacity}}
+	for _, tenant := range slices.Sorted(maps.Keys(d.Tenants)) {
+		own := d.Tenants[tenant]
+		limits = append(limits, history.Limit{Scope: queue.Scope{Downstream: name, Tenant: tenant}, Rate: own.Rate, Capacity: own.Capacity})
+	}
+	return limits
+}
+
+// operate decides on unknown jobs until ctx ends: it retries some, cancels some
+// and leaves the rest. It also checks the depth that each tenant shows.
+func (w *witness) operate(ctx context.Context) {
+	for sleep(ctx, time.Second) {
+		for name := range w.downstreams {
+			for job, err := range w.client.Jobs(ctx, queue.JobQuery{Scope: queue.Scope{Downstream: name}, State: queue.Unknown}) {
+				if err == nil {
+					w.decide(ctx, job.Ref)
+				}
+			}
+			for stats, err := range w.client.Tenants(ctx, queue.TenantQuery{Downstream: name}) {
+				if err == nil && (stats.Depth > stats.Capacity || min(stats.Waiting, stats.Delayed, stats.Running, stats.Unknown) < 0) {
+					w.t.Errorf("at %v a queue showed %+v", w.now(), stats)
+				}
+			}
+		}
+	}
+}
+
+// decide ignores errors: a request that fails may still take effect, and a job
+// that stays unknown comes up again.
+func (w *witness) decide(ctx context.Context, ref queue.Ref) {
+	w.saw(ref, queue.Unknown)
+	switch ref.ID[len(ref.ID)-1] {
+	case '0', '1', '2', '3':
+		w.note(ref, func(job *history.Job) { job.Retries++ })
+		_ = w.client.Retry(ctx, ref)
+	case '4', '5', '6', '7':
+		w.note(ref, func(job *history.Job) { job.Canceled = true })
+		_ = w.client.Cancel(ctx, ref)
+	}
+}
