@@ -5,8 +5,9 @@ NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TESTFLAGS ?=
+CHAOSFLAGS ?=
 
-.PHONY: help run test lint build package redis clean
+.PHONY: help run test chaos soak lint build package redis clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -16,6 +17,12 @@ run: redis build ## Run shaperd on examples/shaper.yaml, with a mock API
 
 test: redis ## Run every test; add TESTFLAGS=-race for the race detector
 	@for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./... || exit; done
+
+chaos: redis ## Break real daemons and Redis for minutes, and check the promises
+	go test ./chaos -count=1 -v -timeout 30m -run 'FullRun|CheckerCanFail' -full $(CHAOSFLAGS)
+
+soak: redis ## Look for leaks over ten minutes
+	go test ./chaos -count=1 -v -timeout 0 -run Soak -soak 10m $(CHAOSFLAGS)
 
 lint: ## Run golangci-lint
 	@for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run ./...) || exit; done
