@@ -16,8 +16,8 @@ const (
 	bookAhead = 25 * time.Millisecond
 	claimStep = 10 * time.Millisecond
 
-	mostLeases   = 256
-	mostOutcomes = 500
+	leastLeases, mostLeases = 32, 256
+	mostOutcomes            = 300
 
 	// A claim is void if it runs this much later than expected. The slack
 	// doubles while the store is merely slow.

@@ -22,6 +22,7 @@ type claimRequest struct {
 	Latest   int64 `json:"latest"`
 	RewindTo int64 `json:"rewindTo,omitzero"`
 
+	Outcomes   int              `json:"outcomes"`
 	Took       int64            `json:"took,omitzero"` // the mean of the calls reported
 	ResultRoom int64            `json:"resultRoom,omitzero"`
 	Calendars  map[string]int64 `json:"calendars,omitempty"`
@@ -32,11 +33,17 @@ var errSlowStore = errors.New("every claim reached Redis too late")
 
 func (cl *Claimer) claim(ctx context.Context, d *downstream, claim Claim) (Batch, error) {
 	s := d.shards[cl.shard]
-	args, took, recorded := packOutcomes(slices.Concat(cl.damaged, claim.Outcomes))
-	recorded -= len(cl.damaged)
+	outcomes := claim.Outcomes
+	if len(cl.damaged) > 0 {
+		outcomes = slices.Concat(cl.damaged, outcomes)
+	}
+	args, took, packed := packOutcomes(outcomes)
+	recorded := packed - len(cl.damaged)
 	request := claimRequest{
-		Worker: cl.worker, Want: min(claim.Want, mostLeases), Took: took.Microseconds(),
-		Calendars: cl.calendars, Leaving: claim.Leaving && recorded == len(claim.Outcomes),
+		Worker: cl.worker, Outcomes: packed, Took: took.Microseconds(),
+		Calendars: cl.calendars, Leaving: claim.Leaving && packed == len(outcomes),
+		// With half the places a batch, one runs while Redis books the next.
+		Want: min(claim.Want, mostLeases, max(leastLeases, d.settings.Concurrency/len(d.shards)/2)),
 	}
 	// Results must leave a Redis of bounded memory room to drain.
 	if m, err := cl.client.masterOf(ctx, s.key("")); err == nil {
@@ -68,18 +75,26 @@ func (cl *Claimer) claim(ctx context.Context, d *downstream, claim Claim) (Batch
 // packOutcomes returns the script's arguments, with the first two left open, for
 // as many outcomes as one script should take.
 func packOutcomes(outcomes []Outcome) (args []any, meanTook time.Duration, n int) {
-	args = make([]any, 2, 2+3*min(len(outcomes), mostOutcomes))
-	calls := 0
-	for bytes := 0; n < len(outcomes) && n < mostOutcomes && bytes < batchBytes; n++ {
+	outcomes = outcomes[:min(len(outcomes), mostOutcomes)]
+	args = make([]any, 3, 3+len(outcomes))
+	var (
+		reports      = make([]byte, 0, 56*len(outcomes))
+		results      []any
+		calls, bytes int
+	)
+	for ; n < len(outcomes) && bytes < batchBytes; n++ {
 		o := &outcomes[n]
 		result := encodeResult(o.Result, o.Lease.Settings.Keep.MaxResult)
-		args = append(args, o.Lease.Tenant+"\x00"+o.Lease.ID, o.report(), result)
-		bytes += len(result)
+		args, reports = append(args, o.Lease.Tenant+"\x00"+o.Lease.ID), o.appendReport(reports, result != nil)
+		if result != nil {
+			results, bytes = append(results, result), bytes+len(result)
+		}
 		if o.Took > 0 {
 			meanTook, calls = meanTook+o.Took, calls+1
 		}
 	}
-	return args, meanTook / time.Duration(max(1, calls)), n
+	args[2] = reports
+	return append(args, results...), meanTook / time.Duration(max(1, calls)), n
 }
 
 // time numbers the request and says when its slots may lie.
@@ -121,7 +136,7 @@ func (cl *Claimer) setClock(now int64, sent, received time.Time, rewound bool) (
 
 func (cl *Claimer) read(d *downstream, request *claimRequest, r reply, sent, received time.Time) Batch {
 	now, offset := r.number(), clockOffset(r.number())
-	stopped, nextSlot, renewAt, calendarName := r.text(), r.number(), r.number(), r.text()
+	stopped, nextSlot, renewAt, calendarName, leased := r.text(), r.number(), r.number(), r.text(), r.number()
 	cl.clock.observe(now, sent, received)
 	batch := Batch{
 		Next:  cl.clock.local(nextSlot - request.Ahead).Add(claimStep),
@@ -139,20 +154,13 @@ func (cl *Claimer) read(d *downstream, request *claimRequest, r reply, sent, rec
 
 	reader := leaseReader{
 		downstream: d, clock: &cl.clock, offset: offset, claimedAt: sent,
-		token: cl.worker + ":" + strconv.FormatInt(cl.number, 10),
+		token:  cl.worker + ":" + strconv.FormatInt(cl.number, 10),
+		unsure: cl.clock.doubt() > microseconds(request.Doubt)+doubtTolerance,
+		leases: make([]Lease, 0, leased),
 	}
-	unsure := cl.clock.doubt() > microseconds(request.Doubt)+doubtTolerance
-	batch.Leases = make([]Lease, 0, len(r)/5)
 	for len(r) > 0 {
-		var lease Lease
-		if err := reader.read(&lease, &r); err != nil {
-			cl.damaged = append(cl.damaged, Outcome{Lease: new(lease), Verdict: VerdictFail, Reason: err.Error()})
-			continue
-		}
-		if unsure {
-			lease.Cutoff = time.Time{}
-		}
-		batch.Leases = append(batch.Leases, lease)
+		reader.readRun(r.list())
 	}
+	batch.Leases, cl.damaged = reader.leases, reader.damaged
 	return batch
 }

@@ -52,41 +52,48 @@ type leaseReader struct {
 	offset     clockOffset
 	token      string
 	claimedAt  time.Time
+	unsure     bool // of the time, so that no slot may be used
 
-	tenant  string // whose target the next two are
-	url     string
-	headers Header
+	leases  []Lease
+	damaged []Outcome
 }
 
-func (r *leaseReader) read(l *Lease, values *reply) error {
-	ref, stored := refOf(r.downstream.name, values.text()), values.text()
-	timing, spilled, live := scanner{rest: values.text()}, values.text(), values.text()
-	slot := timing.number(7)
-
-	rec, err := decodeRecord(stored)
-	*l = Lease{
-		Attempt: rec.attempts + 1, Interrupted: rec.interrupted,
-		EnqueuedAt: r.offset.wall(rec.enqueuedAt), Waited: microseconds(max(0, slot-rec.enqueuedAt)),
-		Slot: r.clock.local(slot), Cutoff: r.clock.local(slot + timing.number(4)),
-		Settings: r.downstream.settings, token: r.token, slot: slot, digest: rec.digest, claimedAt: r.claimedAt,
-	}
-	var jobErr error
-	if l.Job, l.trace, jobErr = rec.job(ref, spilled); err != nil || jobErr != nil {
-		return errDamaged
-	}
-	if ref.Tenant != r.tenant {
-		t, err := r.downstream.tenant(ref.Tenant, live)
-		if err != nil {
-			return err
+// readRun takes what the function lease in lua/lib/book.lua returns.
+func (r *leaseReader) readRun(run reply) {
+	timing, spilled, live, keys, records := scanner{rest: run.text()}, run.text(), run.text(), run.list(), run.list()
+	first, gap, grace := timing.float(), timing.float(), timing.number(4)
+	var (
+		tenant    Tenant
+		headers   Header
+		tenantErr error
+	)
+	for i := 0; len(keys) > 0; i++ {
+		ref, slot, settings := refOf(r.downstream.name, keys.text()), int64(first+float64(i)*gap), r.downstream.settings
+		if i == 0 {
+			tenant, tenantErr = r.downstream.tenant(ref.Tenant, live)
+			headers = settings.Headers.with(tenant.Headers)
 		}
-		r.tenant, r.url, r.headers = ref.Tenant, cmp.Or(t.URL, l.Settings.URL), l.Settings.Headers.with(t.Headers)
+		rec, recordErr := decodeRecord(records.text())
+		job, trace, jobErr := rec.job(ref, spilled)
+		lease := Lease{
+			Job: job, Attempt: rec.attempts + 1, Interrupted: rec.interrupted,
+			EnqueuedAt: r.offset.wall(rec.enqueuedAt), Waited: microseconds(max(0, slot-rec.enqueuedAt)), Slot: r.clock.local(slot),
+			Settings: settings, URL: cmp.Or(tenant.URL, settings.URL), Headers: headers,
+			token: r.token, slot: slot, digest: rec.digest, trace: trace, claimedAt: r.claimedAt,
+		}
+		if !r.unsure {
+			lease.Cutoff = lease.Slot.Add(microseconds(grace))
+		}
+		if err := cmp.Or(tenantErr, recordErr, jobErr); err != nil {
+			r.damaged = append(r.damaged, Outcome{Lease: new(lease), Verdict: VerdictFail, Reason: err.Error()})
+		} else {
+			r.leases = append(r.leases, lease)
+		}
 	}
-	l.URL, l.Headers = r.url, r.headers
-	return nil
 }
 
-// report packs the outcome as lua/claim.lua reads it.
-func (o *Outcome) report() []byte {
+// appendReport packs the outcome as lua/claim.lua reads it.
+func (o *Outcome) appendReport(b []byte, hasResult bool) []byte {
 	var cost string
 	if len(o.Result.Cost) > 0 {
 		known := maps.Clone(o.Result.Cost)
@@ -102,8 +109,8 @@ func (o *Outcome) report() []byte {
 	}
 	reason := strings.ToValidUTF8(strings.ReplaceAll(o.Reason[:min(len(o.Reason), maxReason)], "\x00", ""), "")
 
-	b := appendWord(appendWord(make([]byte, 0, 48+len(reason)+len(cost)), string(verdict)), o.Lease.token)
+	b = appendNumber(appendWord(appendWord(b, string(verdict)), o.Lease.token), o.Lease.slot, 7)
 	b = appendFlag(b, verdict == VerdictUnsent || o.Took == 0 && (verdict == VerdictPause || verdict == VerdictUnreachable))
-	b = appendNumber(appendDuration(b, o.Wait), int64(o.Result.Status), 2)
+	b = appendNumber(appendDuration(appendFlag(b, hasResult), o.Wait), int64(o.Result.Status), 2)
 	return appendWord(appendWord(appendWord(b, string(reach)), reason), cost)
 }

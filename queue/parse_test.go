@@ -92,14 +92,17 @@ func FuzzRecord(f *testing.F) {
 	f.Add("/path", "value", []byte("body"))
 	f.Add("", "", bytes.Repeat([]byte{0}, 2*spillAbove))
 	f.Fuzz(func(t *testing.T, path, value string, body []byte) {
-		stored, spilled := encodeJob(&Job{Path: path, Header: Header{"A": value}, Body: body}, traceContext{parent: value})
+		var o offer
+		o.encode(&Job{Path: path, Header: Header{"A": value}, Body: body}, traceContext{parent: value})
+		const stampsSize = 27
+		stored, spilled := append(make([]byte, stampsSize), o.record...), o.spilled
 		rec, err := decodeRecord(string(stored))
 		job, trace, jobErr := rec.job(Ref{}, string(spilled))
 		if err != nil || jobErr != nil || job.Path != path || job.Header["A"] != value || trace.parent != value || !bytes.Equal(job.Body, body) {
 			t.Fatalf("came back as %+v, %v, %v", job, err, jobErr)
 		}
 		// Damage is an error, never a panic.
-		if rec, err := decodeRecord(string(stored[:headerSize]) + string(body)); err == nil {
+		if rec, err := decodeRecord(string(stored[:stampsSize+fieldsSize]) + string(body)); err == nil {
 			_, _, _ = rec.job(Ref{}, value)
 		}
 		if rec, err := decodeRecord(string(body)); err == nil {

@@ -35,6 +35,7 @@ type tenantPlan struct {
 	Window      int64       `json:"window"`
 	Grace       int64       `json:"grace,omitzero"`  // how late a slot may be used
 	Paced       bool        `json:"paced,omitzero"`  // it has a limit, own or shared
+	Even        bool        `json:"even,omitzero"`   // its gaps are all alike: no quota, burst or unit
 	Quotas      bool        `json:"quotas,omitzero"` // one of those is a quota
 	Concurrency int         `json:"concurrency,omitzero"`
 	Strict      bool        `json:"strict,omitzero"`
@@ -141,6 +142,7 @@ func (d *downstream) tenantPlan(t Tenant) tenantPlan {
 
 	all := slices.Concat(plan.Limits, d.sharedLimits())
 	plan.Paced, plan.Window = len(all) > 0, windowOf(all)
+	plan.Even = !slices.ContainsFunc(all, func(l limitPlan) bool { return l.Burst != 1 || l.Unit != "" })
 	for _, limit := range all {
 		if limit.Calendar != "" {
 			plan.Quotas = true

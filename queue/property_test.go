@@ -79,7 +79,7 @@ func (m *model) enqueue() {
 
 func (m *model) claim() {
 	for _, lease := range m.book(m.random.IntN(6), 30*time.Second) {
-		if i := slices.Index(m.fresh[lease.Tenant], lease.ID); i > 0 {
+		if i := slices.Index(m.fresh[lease.Tenant], lease.ID); i > 0 && !m.probing(lease.Tenant) {
 			m.Fatalf("%s overtook %d jobs of %s", lease.ID, i, lease.Tenant)
 		}
 		m.forget(lease.Tenant, lease.ID)
@@ -88,6 +88,12 @@ func (m *model) claim() {
 		}
 		m.held, m.sent = append(m.held, lease), append(m.sent, lease)
 	}
+}
+
+// probing says that a brake is open, whose probes need not be the first in line.
+func (m *model) probing(name string) bool {
+	cause := m.stats(name).Block.Cause
+	return cause == queue.CauseCircuit || cause == queue.CausePaused
 }
 
 func (m *model) forget(tenant, id string) {

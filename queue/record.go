@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +33,7 @@ type record struct {
 }
 
 const (
-	headerSize  = 51
+	fieldsSize  = 24
 	spillAbove  = 1024
 	jobOverhead = 128 // about what Redis spends on a job besides its bytes
 
@@ -48,21 +49,19 @@ func stateOf(code int64) State {
 	return statesByCode[code]
 }
 
-// encodeJob returns a new job's record, and its cargo if that is spilled.
-func encodeJob(job *Job, trace traceContext) (rec, spilled []byte) {
+// encode fills in the offer's record, less its stamps, and any spilled cargo.
+func (o *offer) encode(job *Job, trace traceContext) {
 	method := strings.ToUpper(job.Method)
 	if method == "POST" {
 		method = ""
 	}
-	var cost string
 	if len(job.Cost) > 0 {
-		cost = toJSON(job.Cost)
+		o.cost = toJSON(job.Cost)
 	}
 
-	// The header is written last, into the room left for it.
-	rec = make([]byte, headerSize+len(cost), headerSize+len(cost)+len(job.Path)+len(job.Body)+16)
-	tailAt := len(rec)
-	rec = appendText(appendText(rec, method), job.Path)
+	// The fields are written last, into the room left for them.
+	tailAt := fieldsSize + len(o.cost)
+	rec := appendText(appendText(make([]byte, tailAt, tailAt+len(job.Path)+len(job.Body)+16), method), job.Path)
 	cargoAt := len(rec)
 	rec = appendHeader(rec, job.Header)
 
@@ -70,40 +69,42 @@ func encodeJob(job *Job, trace traceContext) (rec, spilled []byte) {
 	var digest xxhash.Digest
 	digest.Reset()
 	_, _ = digest.Write(rec[tailAt:])
-	_, _ = digest.Write(appendWord(appendDuration(appendNumber(make([]byte, 0, 64), int64(job.Priority), 1), job.Delay), cost))
+	_, _ = digest.Write(appendWord(appendDuration(appendNumber(rec[:0], int64(job.Priority), 1), job.Delay), o.cost))
 	_, _ = digest.Write(job.Body)
 
 	rec = append(appendText(appendText(rec, trace.parent), trace.state), job.Body...)
-	spill := len(rec)-cargoAt > spillAbove
-
-	h := append(rec[:0], 1) // waiting
-	h = appendNumber(h, int64(High-job.Priority), 1)
-	h = appendFlag(h, method != "" && method != "PATCH")
-	h = appendFlag(h, spill)
-	h = append(h, make([]byte, 3+2+2+6+7)...) // from mark to enqueuedAt, the store's to fill
-	h = appendDuration(appendDuration(h, job.Delay), job.TTL)
-	h = appendNumber(h, int64(len(rec)-tailAt+len(job.Tenant)+len(job.ID)+jobOverhead), 4)
-	h = appendNumber(h, int64(digest.Sum64()>>16), 6)
-	appendWord(appendWord(appendWord(h, cost), ""), "")
-
-	if spill {
-		return rec[:cargoAt], rec[cargoAt:]
+	o.record, o.weight = rec, int64(len(rec)-tailAt+len(job.Tenant)+len(job.ID)+jobOverhead)
+	if len(rec)-cargoAt > spillAbove {
+		o.record, o.spilled = rec[:cargoAt], rec[cargoAt:]
 	}
-	return rec, nil
+
+	state := Waiting
+	if job.Delay > 0 {
+		state = Delayed
+	}
+	f := appendNumber(rec[:0], o.weight, 4)
+	f = appendNumber(f, int64(slices.Index(statesByCode, state)), 1)
+	f = appendNumber(f, int64(High-job.Priority), 1)
+	f = appendFlag(f, method != "" && method != "PATCH")
+	f = appendFlag(f, o.spilled != nil)
+	f = appendNumber(f, 0, 3+2+2) // from mark to status
+	f = appendNumber(f, int64(digest.Sum64()>>16), 6)
+	appendWord(appendWord(appendWord(f, o.cost), ""), "")
 }
 
 func decodeRecord(stored string) (record, error) {
 	s := scanner{rest: stored}
-	r := record{state: stateOf(s.number(1)), priority: High - Priority(s.number(1)&3)}
+	var r record
+	s.bytes(6) // seq
+	r.enqueuedAt, r.at, r.expiresAt = s.number(7), s.number(7), s.number(7)
+	s.bytes(4) // size
+	r.state, r.priority = stateOf(s.number(1)), High-Priority(s.number(1)&3)
 	s.bytes(1) // safe
 	r.spilled = s.flag()
 	mark := s.number(1)
 	r.interrupted, r.doomed, r.answered = mark == markInterrupted, mark == markDoomed, s.flag()
 	s.bytes(1) // spared
 	r.attempts, r.status = int(s.number(2)), int(s.number(2))
-	s.bytes(6) // seq
-	r.enqueuedAt, r.at, r.expiresAt = s.number(7), s.number(7), s.number(7)
-	s.bytes(4) // size
 	r.digest, r.cost = s.number(6), s.word()
 	s.word() // lease
 	r.reason = s.word()

@@ -14,7 +14,7 @@ import (
 var luaFiles embed.FS
 
 // Each script is its file with the shared pieces that it needs put in front.
-// A piece first declares the names that it gives; the rest of it becomes a block
+// A piece first declares the names that it gives; the rest of it becomes a function
 // of its own. A piece costs a little on every run, so the hot scripts take few.
 var (
 	scheduling = []string{"store", "scope", "limits", "schedule"}
@@ -56,7 +56,7 @@ func newScript(name string, pieces ...string) script {
 	flags, body, _ := strings.Cut(read(name), "\n")
 	parts := []string{flags}
 	for _, piece := range pieces {
-		parts = append(parts, strings.Replace(read("lib/"+piece), "-- private", "do", 1), "end")
+		parts = append(parts, strings.Replace(read("lib/"+piece), "-- private", "do (function()", 1), "end)() end")
 	}
 	return script{lua: redis.NewScript(strings.Join(append(parts, body), "\n"))}
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"encoding/binary"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -72,6 +73,8 @@ func (s *scanner) number(size int) (n int64) {
 	}
 	return n
 }
+
+func (s *scanner) float() float64 { return math.Float64frombits(uint64(s.number(8))) } //nolint:gosec // the same 64 bits
 
 func (s *scanner) flag() bool { return s.number(1) != 0 }
 

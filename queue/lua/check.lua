@@ -18,7 +18,7 @@ for i = 1, #fields do
   if not gate or cost > gate.size then
     reply[i + 1] = pack(ANSWER, 'impossible', 0, gate and gate.size or 0, 0, 0, gate and gate.name or '')
   else
-    local wait, remaining, reset = gates[gate.mode](gate, name, cost)
+    local wait, remaining, reset = passGate(gate, name, cost)
     reply[i + 1] = pack(ANSWER, wait > 0 and 'limited' or 'accepted', ceil(wait), gate.size,
       max(0, floor(remaining + 1e-9)), ceil(reset), wait > 0 and gate.name or '')
   end

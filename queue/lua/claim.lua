@@ -2,15 +2,16 @@
 -- One turn of a worker: renews its lease, records outcomes, tidies, and books slots.
 --
 -- ARGV[2]    the request, as JSON: see claimRequest
--- ARGV[3..]  for each outcome: the ref, a REPORT and the result
+-- ARGV[3]    a REPORT for each outcome
+-- ARGV[4..]  the ref of each, and then each result that is not empty
 -- Reply      'ok', now, the clock's offset, why booking stopped, the next slot,
---            when to return at the latest, a calendar that is needed, and five
---            values for each lease
+--            when to return at the latest, a calendar that is needed, how many
+--            jobs were leased, and their runs: see lease
 --            'clock', now: the worker must set its clock first; nothing was done
 -- Again      'repeat'. The worker then reports the claim as lost, and its jobs return.
 
--- verdict, lease, whether nothing left, wait, status, reach, reason, true costs
-local REPORT = '>ssBI7Hsss'
+-- verdict, lease, slot, whether nothing left, whether it has a result, wait, status, reach, reason, true costs
+local REPORT = '>ssI7BBI7Hsss'
 local LEASE, POLL = 10 * SECOND, 2 * SECOND
 local REAP_GRACE = 900 * MS
 
@@ -42,17 +43,19 @@ local function attend()
 end
 
 local function recordOutcomes()
-  local refs = {}
-  for i = 3, #ARGV, 3 do refs[#refs + 1] = ARGV[i] end
-  if #refs == 0 then return end
-  local running, spare, report, touched = call('HMGET', core .. ':running', unpack(refs)), {}, {}, {}
-  for i = 1, #refs do
-    local lease
-    report.verdict, lease, report.unused, report.wait, report.status, report.reach, report.reason, report.cost =
-      struct.unpack(REPORT, ARGV[3 * i + 1])
-    report.result = ARGV[3 * i + 2]
-    local job = running[i] and decodeJob(spare, refs[i], running[i]) or loadJob(refs[i])
-    if job and job.lease == lease then touched[settle(job, report)] = true end
+  local n = request.outcomes
+  if n == 0 then return end
+  local records = call('HMGET', core .. ':jobs', unpack(ARGV, 4, 3 + n))
+  local running = call('HMGET', core .. ':running', unpack(ARGV, 4, 3 + n))
+  local job, report, touched, reports, at, lastResult = {}, {}, {}, ARGV[3], 1, 3 + n
+  for i = 1, n do
+    local lease, slot, results
+    report.verdict, lease, slot, report.unused, results, report.wait, report.status, report.reach, report.reason,
+      report.cost, at = unpackValues(REPORT, reports, at)
+    lastResult = lastResult + results
+    report.result = results == 1 and ARGV[lastResult] or ''
+    if records[i] then decodeJob(job, ARGV[3 + i], records[i], running[i]) end
+    if records[i] and job.lease == lease then touched[settle(job, report, running[i] and slot)] = true end
   end
   for t in pairs(touched) do schedule(t, now) end
   flush()
@@ -78,16 +81,16 @@ if request.leaving then
   call('HDEL', core, 'w:' .. worker)
 else
   call('ZADD', core .. ':workers', now + LEASE, worker)
-  deferPair('HSET', '', 'w:' .. worker, request.number)
+  defer('HSET', '', 'w:' .. worker, request.number)
 end
 local reapAt = reap()
 tidy()
 
-local reply = {'ok', now, store.offset, '', 0, 0, ''}
+local reply, running = {'ok', now, store.offset, '', 0, 0, '', 0}, shared.running
 request.lease, request.calendars = string.format('%s:%d', worker, request.number), request.calendars or {}
 local stopped, nextSlot, calendar = book(request, reply)
 reply[4], reply[5], reply[7] = stopped, floor(min(nextSlot, now + LEASE + request.ahead)), calendar or ''
-reply[6] = ceil(min(now + POLL, reapAt, store.tidyAt))
+reply[6], reply[8] = ceil(min(now + POLL, reapAt, store.tidyAt)), shared.running - running
 
 -- This worker needs no hint, but the others do if it leaves work behind.
 rouse = stopped == 'more' and shared.waiting > 0 or request.leaving

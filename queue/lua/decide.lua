@@ -18,7 +18,7 @@ end
 local function retry(t, job)
   if job.state ~= 'failed' and job.state ~= 'unknown' then return 'state', job.state end
   if job.state == 'failed' then
-    local why, wait = noRoom(t, job, 0)
+    local why, wait = noRoom(t, job, 1, 0)
     if why then return 'full', why, ceil(wait) end
   end
   leave(t, job)

@@ -13,7 +13,7 @@ local key = core .. ':events:' .. ARGV[2]
 local abandoned = 0
 for i = 4, #ARGV, 2 do
   local event = ARGV[i]
-  local age = now - struct.unpack('>I7', event, 6)
+  local age = now - unpackValues('>I7', event, 6)
   if ARGV[i + 1] == '1' then
     call('ZREM', key, event)
   elseif age > plan.keepResults then

@@ -19,7 +19,7 @@ if job then
   if ARGV[3] == '1' and CODES[job.state] <= CODES.running and store.watchedUntil < now + WATCH / 2 then
     store.watchedUntil, changed = now + WATCH, true
   end
-  reply = {'ok', store.offset, outline(job), resultOf(job), position, ceil(wait)}
+  reply = {'ok', store.offset, encodeJob(job), resultOf(job), position, ceil(wait)}
 end
 commit()
 return reply

@@ -18,7 +18,7 @@ for _, entry in ipairs(found) do
   end
   local job = loadJob(entry.ref)
   local result = ARGV[6] == '1' and resultOf(job) or ''
-  reply[#reply + 1], bytes = {entry.order, entry.ref, outline(job), result}, bytes + #result
+  reply[#reply + 1], bytes = {entry.order, entry.ref, encodeJob(job), result}, bytes + #result
 end
 commit()
 return reply

@@ -46,7 +46,7 @@ local function tenantBlock(t, job)
     blockOf(t, job) or false,
     common or false,
     due > now and {cause = 'delay', opens = wall(due)},
-    job and hoarding(t) and {cause = 'concurrency', shared = true} or false,
+    job and placesFor(t) < 1 and {cause = 'concurrency', shared = not t.plan.concurrency} or false,
     job and workers == 0 and {cause = 'no_worker', shared = true} or false,
   })
 end
@@ -78,7 +78,7 @@ local function clearTime() return shared.waiting > 0 and limitWait(shared, share
 
 local function describeTenant(t)
   local report = describe(t)
-  report.full, report.block = isFull(t), tenantBlock(t, t.waiting > 0 and head(t, {}, 1) or nil)
+  report.full, report.block = isFull(t), tenantBlock(t, t.waiting > 0 and head(t) or nil)
   report.settings = t.plan.live and call('HGET', core .. ':named', t.name) or nil
   if t.waiting > 0 then
     -- Its share cannot make it wait longer than everything that is there.

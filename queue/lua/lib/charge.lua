@@ -52,7 +52,7 @@ end
 function refundRates(scope, job)
   for _, limit in ipairs(scope.plan.limits) do
     local gauge = not limit.calendar and scope.gauges[limit.id]
-    if gauge and floor(gauge[1]) == job.at then gauge[2] = max(0, gauge[2] - costOf(job, limit)) end
+    if gauge and math.abs(gauge[1] - job.at) < 2 then gauge[2] = max(0, gauge[2] - costOf(job, limit)) end
   end
 end
 

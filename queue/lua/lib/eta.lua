@@ -66,23 +66,23 @@ local function roomWait(t, scope, n)
   return wait + store.callTime + BOOKED
 end
 
-local function crowdedOut(t, scope, capacity, size)
+local function crowdedOut(t, scope, capacity, n, size)
   local held, whose = depth(scope), scope == t and 'the tenant' or 'the downstream'
-  if held >= capacity then
-    return string.format('%s holds %d jobs of %d', whose, held, capacity), roomWait(t, scope, held - capacity + 1)
+  if held + n > capacity then
+    return string.format('%s holds %d jobs of %d', whose, held, capacity), roomWait(t, scope, held + n - capacity)
   end
   local excess = scope.bytes + size - scope.plan.maxBytes
   if excess > 0 then
     return string.format('%s holds %d bytes of %d', whose, scope.bytes, scope.plan.maxBytes),
-      roomWait(t, scope, ceil(excess / scope.bytes * max(1, held)))
+      roomWait(t, scope, ceil(excess / max(1, scope.bytes) * max(1, held)))
   end
 end
 
 function capacityFor(t, job) return t.plan.capacity - (job.priority == HIGH and 0 or t.plan.reserved) end
 
--- Returns why the job, adding size bytes, has no room, and when it will.
-function noRoom(t, job, size)
-  local why, wait = crowdedOut(t, t, capacityFor(t, job), size)
+-- Returns why n such jobs, adding size bytes, have no room, and when they will.
+function noRoom(t, job, n, size)
+  local why, wait = crowdedOut(t, t, capacityFor(t, job), n, size)
   if why then return why, wait end
-  return crowdedOut(t, shared, plan.capacity, size)
+  return crowdedOut(t, shared, plan.capacity, n, size)
 end

@@ -5,7 +5,7 @@
 -- if it fits, and returns the wait until it would fit (0 if it did), what
 -- remains, and the time until everything is back.
 
-local gates
+local passGate
 -- private
 
 local function lifetime(reset) return string.format('%d', ceil(reset / MS) + 1) end
@@ -13,7 +13,7 @@ local function lifetime(reset) return string.format('%d', ceil(reset / MS) + 1) 
 local function gateState(gate, name)
   local key = core .. gate.key .. name
   local state = call('GET', key)
-  return key, state and {struct.unpack('>ddd', state)} or {0, 0, 0}
+  return key, state and {unpackValues('>ddd', state)} or {0, 0, 0}
 end
 
 local function keepGate(key, state, reset)
@@ -23,7 +23,7 @@ end
 -- Windows are aligned to the wall clock.
 local function windowStart(gate) return now - (now - store.offset) % gate.per end
 
-gates = {}
+local gates = {}
 
 function gates.token(gate, name, cost)
   local key, state = gateState(gate, name)
@@ -64,7 +64,7 @@ end
 -- The log's entries are a time and the running total before and after it.
 function gates.sliding_log(gate, name, cost)
   local key, ENTRY = core .. gate.key .. name, '>I7I7I7'
-  local function entry(index) return struct.unpack(ENTRY, call('LINDEX', key, index)) end
+  local function entry(index) return unpackValues(ENTRY, call('LINDEX', key, index)) end
 
   local length = call('LLEN', key)
   if length > 0 and entry(0) <= now - gate.per then
@@ -87,3 +87,5 @@ function gates.sliding_log(gate, name, cost)
   call('PEXPIRE', key, lifetime(gate.per))
   return 0, remaining - cost, gate.per
 end
+
+function passGate(gate, name, cost) return gates[gate.mode](gate, name, cost) end

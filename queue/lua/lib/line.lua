@@ -1,47 +1,39 @@
 -- Reading a tenant's jobs in order. Needs move.
 
-local sortedJob, plainJob, head, listed, jobsAhead, outline, resultOf
+local PLAIN, sortedJob, head, takePlain, listed, jobsAhead, resultOf
 -- private
 
-local READ_AHEAD = 8 -- each read of the plain list is this many times what was taken so far
+-- Stands for any plain job, since they differ in nothing that booking looks at.
+PLAIN = {state = 'waiting', priority = NORMAL, at = 0, expiresAt = 0, spilled = 0}
 
 local function refOf(t, id) return t.name .. '\0' .. id end
 
--- Returns the plain list's first entry not yet taken, and its record. It reads
--- ahead, but never more than `most`.
-local function plainHead(t, most)
-  local taken = t.taken or 0
-  if not t.read or taken >= t.readFrom + #t.read then
-    local last = taken + max(1, min(most, taken * READ_AHEAD)) - 1
-    local entries, refs = call('LRANGE', core .. ':line:' .. t.name, taken, last), {}
-    for i = 1, #entries do refs[i] = refOf(t, entries[i]:sub(8)) end
-    t.read, t.readFrom, t.readRecords = refs, taken, call('HMGET', core .. ':jobs', unpack(refs))
-  end
-  local i = taken - t.readFrom + 1
-  return t.read[i], t.readRecords[i]
+function sortedJob(t, place)
+  local ref = refOf(t, call('ZRANGE', stateKey('waiting', t.name), place, place)[1])
+  return decodeJob({}, ref, call('HGET', core .. ':jobs', ref))
 end
 
-function sortedJob(t, index)
-  return loadJob(refOf(t, call('ZRANGE', stateKey('waiting', t.name), index, index)[1]))
+-- Returns the job that goes next.
+function head(t)
+  if t.waiting == t.plain + t.low and t.plain > 0 then return PLAIN end
+  local sorted = sortedJob(t, '0')
+  local plainFirst = t.plain > 0 and sorted.priority == NORMAL and
+    unpackValues('>I7', call('LINDEX', core .. ':line:' .. t.name, '0')) < sorted.seq
+  return plainFirst and PLAIN or sorted
 end
 
-function plainJob(t, job, most)
-  decodeJob(job, plainHead(t, most)).fromHead = true
-  return job
-end
-
--- Returns the job that goes next, in the table `spare` if it is plain.
-function head(t, spare, most)
-  local plain = t.plain > 0 and plainJob(t, spare, most)
-  if t.waiting == t.plain then return plain end
-  local sorted = sortedJob(t, 0)
-  return plain and orderOf(plain) < orderOf(sorted) and plain or sorted
+-- Takes the first n plain jobs out of the line, and returns their refs and records.
+function takePlain(t, n)
+  local refs, prefix = call('LPOP', core .. ':line:' .. t.name, n == 1 and '1' or n), refOf(t, '')
+  for i = 1, n do refs[i] = prefix .. sub(refs[i], 8) end
+  count(t, PLAIN, -n, 0)
+  return refs, call('HMGET', core .. ':jobs', unpack(refs))
 end
 
 local function listedFrom(t, key, length, from, limit, base, found)
   local first = seek(key, length, from - base)
   for _, entry in ipairs(call('LRANGE', key, first, first + limit - 1)) do
-    found[#found + 1] = {order = base + struct.unpack('>I7', entry), ref = refOf(t, entry:sub(8))}
+    found[#found + 1] = {order = base + unpackValues('>I7', entry), ref = refOf(t, entry:sub(8))}
   end
 end
 
@@ -71,12 +63,6 @@ function jobsAhead(t, job)
   local order = orderOf(job)
   return call('ZCOUNT', stateKey('waiting', t.name), 0, order - 1) +
     seek(core .. ':line:' .. t.name, t.plain, order - NORMAL * PRIORITY_STEP)
-end
-
--- The job's record as it stands, less any spilled body.
-function outline(job)
-  if job.state == 'running' then attachTail(job) end
-  return encodeJob(job, job.record:sub(job.tailAt))
 end
 
 function resultOf(job) return job.answered == 1 and call('HGET', core .. ':results', job.ref) or '' end

@@ -5,7 +5,7 @@
 -- it go; or idle, by when it may be forgotten. In none, it waits for an event.
 
 local NOWHERE, READY, PARKED, IDLE, PLACES, LINGER, TROUBLED, CONTENDING, LAGGED, LIGHT, rouse, tidyBy,
-  recovered, park, schedule, deferPair, flush, isFull, save
+  recovered, park, schedule, defer, flush, isFull, save
 -- private
 
 NOWHERE, READY, PARKED, IDLE = 0, 1, 2, 3
@@ -71,24 +71,20 @@ end
 -- Hot writes are gathered, so that one command serves many jobs.
 local deferred, deferredOrder = {}, {}
 
-local function defer(command, suffix)
-  local byKey = deferred[command] or {}
-  local args = byKey[suffix]
-  if not args then
-    args = {command, core .. suffix}
+function defer(command, suffix, first, second)
+  local byKey = deferred[command]
+  local args = byKey and byKey[suffix]
+  if args then
+    local n = args.n
+    args[n + 1], args[n + 2], args.n = first, second, second and n + 2 or n + 1
+  else
+    byKey, args = byKey or {}, {command, core .. suffix, first, second, n = second and 4 or 3}
     deferred[command], byKey[suffix], deferredOrder[#deferredOrder + 1] = byKey, args, args
   end
-  return args
-end
-
-function deferPair(command, suffix, first, second)
-  local args = defer(command, suffix)
-  local n = #args
-  args[n + 1], args[n + 2] = first, second
 end
 
 function flush()
-  for _, args in ipairs(deferredOrder) do call(unpack(args)) end
+  for i = 1, #deferredOrder do call(unpack(deferredOrder[i], 1, deferredOrder[i].n)) end
   deferred, deferredOrder = {}, {}
 end
 
@@ -105,19 +101,18 @@ end
 local function saveTenant(t)
   if t.stalled == nil then t.stalled = t.rank % 1 > 0 end -- the rank's fraction remembers it
   reweigh(t)
-  if t.place ~= t.storedPlace and t.storedPlace ~= NOWHERE then deferPair('ZREM', PLACES[t.storedPlace], t.name) end
+  if t.place ~= t.storedPlace and t.storedPlace ~= NOWHERE then defer('ZREM', PLACES[t.storedPlace], t.name) end
   if t.place ~= NOWHERE and (t.place ~= t.storedPlace or t.score ~= t.storedScore) then
-    deferPair('ZADD', PLACES[t.place], t.score, t.name)
+    defer('ZADD', PLACES[t.place], t.score, t.name)
   end
-  if t.taken then call('LTRIM', core .. ':line:' .. t.name, t.taken, -1) end
 
   local troubled = t.stalled or t.paused + t.unknown > 0 or t.pace < 1 or t.brake and t.brake.open or isFull(t)
   local _, magnitude = math.frexp(depth(t) + t.failed)
   local rank = magnitude + (troubled and TROUBLED or 0) + (t.stalled and 0.5 or 0)
-  if not t.stored then deferPair('ZADD', ':names', '0', t.name) end
-  if not t.stored or rank ~= t.rank then deferPair('ZADD', ':ranks', rank, t.name) end
+  if not t.stored then defer('ZADD', ':names', '0', t.name) end
+  if not t.stored or rank ~= t.rank then defer('ZADD', ':ranks', rank, t.name) end
   t.rank = rank
-  deferPair('HSET', '', 't:' .. t.name, packScope(t))
+  defer('HSET', '', 't:' .. t.name, packScope(t))
 end
 
 function save()
@@ -131,8 +126,8 @@ function save()
   if shared.waiting == 0 then shared.weight = 0 end -- sheds rounding
   local wake = rouse and store.asleep == 1
   if wake then store.asleep = 0 end
-  deferPair('HSET', '', 'store', packStore())
-  deferPair('HSET', '', 'shared', packScope(shared))
+  defer('HSET', '', 'store', packStore())
+  defer('HSET', '', 'shared', packScope(shared))
   flush()
   if wake then call('PUBLISH', core .. ':wake', '') end
 end

@@ -33,10 +33,10 @@ local function unpackScope(name, scopePlan, packed)
 
   local brake, at
   s.waiting, s.delayed, s.running, s.unknown, s.failed, s.bytes, s.paused, s.plain, s.high, s.low,
-    s.vtime, s.weight, s.light, s.place, s.score, s.rank, brake, at = struct.unpack(SCOPE, packed)
+    s.vtime, s.weight, s.light, s.place, s.score, s.rank, brake, at = unpackValues(SCOPE, packed)
   while at <= #packed do
     local id, a, b, c
-    id, a, b, c, at = struct.unpack(GAUGE, packed, at)
+    id, a, b, c, at = unpackValues(GAUGE, packed, at)
     s.gauges[id] = {a, b, c}
   end
   if brake ~= '' then

@@ -76,7 +76,7 @@ function verdicts.no_answer(t, job, report)
 end
 
 function verdicts.throttle(t, job, report)
-  tally('throttled')
+  tally('throttled', 1)
   local scope = reachOf(t, report)
   -- A job that is throttled while others succeed has a limit of its own.
   local alone = job.spared >= STEP_ASIDE and not isTroubled(scope)
@@ -105,17 +105,18 @@ function verdicts.unsent(t, job)
   arrive(t, job, 'waiting')
 end
 
--- Records the outcome of the job's lease, on time or late.
-function settle(job, report)
+-- Records the outcome of the job's lease, on time or late. A run's entries in
+-- `running` all have its first slot, so the worker gives the job's own.
+function settle(job, report, slot)
   local t = tenant(job.name)
   leave(t, job)
-  job.lease = ''
+  job.lease, job.at = '', slot or job.at
   if report.unused == 1 and job.state == 'running' then
     refundQuotas(t, job)
     refundQuotas(shared, job)
   end
   if report.verdict ~= 'unsent' then
-    tally('sent')
+    tally('sent', 1)
     job.reason = report.reason
     keepResult(job, report.status, report.result)
   end
@@ -133,9 +134,10 @@ end
 function eachLease(worker, after, act)
   local running, prefix, acted = call('HGETALL', core .. ':running'), worker .. ':', 0
   for i = 1, #running, 2 do
-    local job = running[i + 1]:find(prefix, 1, true) and decodeJob({}, running[i], running[i + 1])
-    if job and job.lease:sub(1, #prefix) == prefix and tonumber(job.lease:sub(#prefix + 1)) > after then
+    local lease = unpackValues('s', running[i + 1])
+    if sub(lease, 1, #prefix) == prefix and tonumber(sub(lease, #prefix + 1)) > after then
       if acted == REAP_BATCH then break end
+      local job = loadJob(running[i])
       act(job)
       schedule(tenant(job.name), now)
       acted = acted + 1
@@ -152,7 +154,10 @@ local function interrupt(job)
   job.mark, job.reason = INTERRUPTED, 'the worker was lost before it reported'
   if not mayRepeat(t, job) then return arrive(t, job, 'unknown') end
   -- A job that keeps killing its worker must run out of attempts.
-  if job.spared >= STEP_ASIDE then return retryOrFail(t, job, 0) end
+  if job.spared >= STEP_ASIDE then
+    if job.attempts >= plan.attempts then job.lease = '' end -- it gives up its room, so it cannot come back
+    return retryOrFail(t, job, 0)
+  end
   spare(job)
   arrive(t, job, 'waiting')
 end

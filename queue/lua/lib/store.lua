@@ -7,16 +7,18 @@
 --
 -- Times are microseconds.
 
-local call, pack, min, max, floor, ceil, MS, SECOND, NEVER, core, stored, plan, store, time, now, changed,
+local call, pack, unpackValues, sub, min, max, floor, ceil, MS, SECOND, NEVER, core, plan, store, now, changed,
   packStore, planOf, seek, rollWindow, windowTotal
+
+local stored = redis.call('HMGET', KEYS[1], 'version', 'plan', 'store', 'shared')
+if stored[1] ~= ARGV[1] then return {'stale'} end
 -- private
 
-call, pack, min, max, floor, ceil = redis.call, struct.pack, math.min, math.max, math.floor, math.ceil
+call, pack, unpackValues, sub = redis.call, struct.pack, struct.unpack, string.sub
+min, max, floor, ceil = math.min, math.max, math.floor, math.ceil
 MS, SECOND, NEVER = 1e3, 1e6, math.huge
 core = KEYS[1]
 
-stored = call('HMGET', core, 'version', 'plan', 'store', 'shared')
-if stored[1] ~= ARGV[1] then return {'stale'} end
 plan = cjson.decode(stored[2])
 
 local STORE = '>ddddddddddddddd'
@@ -32,11 +34,11 @@ store = {
 if stored[3] then
   store.clock, store.offset, store.seq, store.endedAt, store.resultBytes, store.callTime, store.doubt,
     store.doubter, store.doubtUntil, store.claimedAt, store.reapAfter, store.tidyAt, store.asleep,
-    store.watchedUntil, store.rescan = struct.unpack(STORE, stored[3])
+    store.watchedUntil, store.rescan = unpackValues(STORE, stored[3])
 end
 
 -- The clock never runs backwards: a step back in Redis's is added to the offset.
-time = call('TIME')
+local time = call('TIME')
 now = time[1] * SECOND + time[2] + store.offset
 changed = now < store.clock
 if changed then
@@ -63,7 +65,7 @@ function seek(key, length, value, byte)
   local low, high = 0, length
   while low < high do
     local middle = floor((low + high) / 2)
-    if struct.unpack('>I7', call('LINDEX', key, middle), byte or 1) < value then low = middle + 1 else high = middle end
+    if unpackValues('>I7', call('LINDEX', key, middle), byte or 1) < value then low = middle + 1 else high = middle end
   end
   return low
 end

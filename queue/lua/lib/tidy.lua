@@ -58,7 +58,7 @@ end
 local function clearGraves(holder, before, limit)
   local key, name = core .. ':' .. holder, holder:sub(holder:find(':', 1, true) + 1)
   local entries, refs = call('LRANGE', key, 0, limit), {}
-  while #refs < min(limit, #entries) and struct.unpack('>I7', entries[#refs + 1]) <= before do
+  while #refs < min(limit, #entries) and unpackValues('>I7', entries[#refs + 1]) <= before do
     refs[#refs + 1] = name .. '\0' .. entries[#refs + 1]:sub(8)
   end
   if #refs > 0 then
@@ -67,7 +67,7 @@ local function clearGraves(holder, before, limit)
     for _, ref in ipairs(store.resultBytes > 0 and refs or {}) do dropResult(ref) end
   end
   if entries[#refs + 1] then
-    call('ZADD', core .. ':graves', (struct.unpack('>I7', entries[#refs + 1])), holder)
+    call('ZADD', core .. ':graves', (unpackValues('>I7', entries[#refs + 1])), holder)
   else
     call('ZREM', core .. ':graves', holder)
     call('ZREM', core .. ':holders', holder)
@@ -100,8 +100,8 @@ local function forgetIdle()
       schedule(t, now)
     elseif not t.changed then
       tenants[name] = nil
-      deferPair('HDEL', '', 't:' .. name)
-      for _, index in ipairs({':idle', ':names', ':ranks'}) do deferPair('ZREM', index, name) end
+      defer('HDEL', '', 't:' .. name)
+      for _, index in ipairs({':idle', ':names', ':ranks'}) do defer('ZREM', index, name) end
     end
   end
   flush()
