@@ -11,6 +11,8 @@ import (
 
 	"github.com/hibiken/asynq"
 
+	"github.com/shaper/shaper/examples/internal/provider"
+	"github.com/shaper/shaper/internal/eventually"
 	"github.com/shaper/shaper/internal/redistest"
 	"github.com/shaper/shaper/internal/shapertest"
 )
@@ -77,6 +79,28 @@ func TestGateway(t *testing.T) {
 			t.Errorf("request %d got %s with %v, want %d", i+1, response.Status, response.Header, step.want)
 		}
 	}
+}
+
+// The mock's ports are fixed, so the other tests serve its handlers themselves.
+func TestMock(t *testing.T) {
+	t.Parallel()
+	mock := shapertest.Spawn(t, nil, shapertest.Build(t, "examples/mock"))
+	eventually.True(t, "the mock to start", func() bool {
+		if strings.Contains(mock.Output(), "address already in use") {
+			t.Skip("one of its ports is taken")
+		}
+		return strings.Contains(mock.Output(), "ready\n")
+	})
+
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+provider.SMS().Addr+"/messages", nil)
+	check(t, err)
+	response, err := http.DefaultClient.Do(request)
+	check(t, err)
+	check(t, response.Body.Close())
+	if response.StatusCode != http.StatusUnauthorized {
+		t.Errorf("a call with no credential got %s", response.Status)
+	}
+	mock.AwaitOutput("POST /messages")
 }
 
 func TestModes(t *testing.T) {

@@ -87,9 +87,10 @@ func nextField(data []byte) (field wireField, rest []byte, err error) {
 	}
 	_, _, tagLength := protowire.ConsumeTag(data)
 	field.number = number
-	if kind == protowire.BytesType {
+	switch kind {
+	case protowire.BytesType:
 		field.bytes, _ = protowire.ConsumeBytes(data[tagLength:])
-	} else if kind == protowire.VarintType {
+	case protowire.VarintType:
 		n, _ := protowire.ConsumeVarint(data[tagLength:])
 		field.integer = int64(n) //nolint:gosec // protobuf stores an int64 as its bits
 	}

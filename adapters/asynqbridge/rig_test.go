@@ -131,7 +131,7 @@ func (r *rig) startLoggingWorker() *log {
 }
 
 // await waits for count calls and returns all so far.
-func (l *log) await(t testing.TB, count int) (calls []*Call) {
+func (l *log) await(t *testing.T, count int) (calls []*Call) {
 	t.Helper()
 	eventually.True(t, fmt.Sprint(count, " calls"), func() bool {
 		l.mu.Lock()

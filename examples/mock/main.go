@@ -4,8 +4,10 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"time"
 
@@ -25,9 +27,14 @@ func main() {
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			p.ServeHTTP(w, r)
 		}
-		server := &http.Server{Addr: p.Addr, Handler: http.HandlerFunc(logged), ReadHeaderTimeout: time.Minute}
+		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", p.Addr)
+		if err != nil {
+			log.Fatal(err)
+		}
+		server := &http.Server{Handler: http.HandlerFunc(logged), ReadHeaderTimeout: time.Minute}
 		log.Printf("%-6s is at http://%s", name, p.Addr)
-		go func() { failed <- server.ListenAndServe() }()
+		go func() { failed <- server.Serve(listener) }()
 	}
+	log.Print("ready")
 	log.Fatal(<-failed)
 }

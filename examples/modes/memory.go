@@ -16,7 +16,7 @@ import (
 // growth per tenant. A request is a check or, in leaky mode, a job of 100 bytes
 // that stays queued.
 func bytesPerKey(ctx context.Context, rdb redis.UniversalClient, client *queue.Client, mode queue.Mode, keys, requests int) (int64, error) {
-	downstream := fmt.Sprintf("d%d-%03d", slices.Index(modes, mode), requests) // one length, as it is in each key
+	downstream := fmt.Sprintf("d%d-%03d", slices.Index(modes, mode), requests)           // one length, as it is in each key
 	limit := queue.Tenant{Mode: mode, Rate: queue.Rate{Count: 100, Per: 24 * time.Hour}} // slow, so that nothing expires
 	if err := client.Declare(ctx, downstream, queue.Downstream{TenantDefaults: limit}); err != nil {
 		return 0, err
