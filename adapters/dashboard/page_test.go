@@ -198,7 +198,7 @@ func namesStayText(browser context.Context, t *testing.T) {
 func dotsNameNoOtherQueue(browser context.Context, t *testing.T) {
 	s := startSite(t, justSMS)
 	page := openTab(browser, t, s.URL+"#downstream=sms&tenant=..")
-	page.sees(".fault", "cannot be shown", "shaperctl")
+	page.sees(".fault", "cannot be shown", "is not a name")
 }
 
 func aTokenIsAskedFor(browser context.Context, t *testing.T) {

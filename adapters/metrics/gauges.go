@@ -112,9 +112,10 @@ func (out scrape) downstream(s queue.DownstreamStats) {
 	} {
 		out.gauge(jobs, float64(count), s.Downstream, string(state))
 	}
-	// The stop of its only busy tenant is that tenant's to report, or two alerts would fire for it.
+	// One tenant's stop is the downstream's only if there is no other tenant.
+	own := !tenantStopped(s.Block) || s.Tenants == 1
 	for _, cause := range causes {
-		out.gauge(blocked, oneIf(cause == s.Block.Cause && !tenantStopped(s.Block)), s.Downstream, string(cause))
+		out.gauge(blocked, oneIf(own && cause == s.Block.Cause), s.Downstream, string(cause))
 	}
 	if !s.Rate.IsZero() {
 		out.gauge(rateLimit, float64(s.Rate.Count)/s.Rate.Per.Seconds(), s.Downstream)

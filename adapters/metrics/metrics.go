@@ -39,8 +39,8 @@ func New(registerer prometheus.Registerer) (*Metrics, error) {
 }
 
 // ReadStore makes every scrape also report the queues that client sees, and
-// start each configured downstream's counters at zero. If Redis gives no answer
-// within a second, the scrape reports shaper_store_up 0 and no queues.
+// start each configured downstream's counters at zero. If Redis is silent
+// for a second, the scrape reports shaper_store_up 0 and no queues.
 func (m *Metrics) ReadStore(client *queue.Client) {
 	m.store.Store(&storeReader{client: client})
 }

@@ -3,13 +3,17 @@
 package metrics_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
+	"github.com/shaper/shaper/drain"
 	"github.com/shaper/shaper/internal/eventually"
 	"github.com/shaper/shaper/internal/redistest"
 	"github.com/shaper/shaper/queue"
@@ -117,6 +121,25 @@ func TestOnlyTheWorstTenantsHaveSeries(t *testing.T) {
 		t.Errorf("%d tenants have series, want 5", n)
 	}
 	p.expect(map[string]float64{`shaper_tenant_blocked{cause="paused",downstream="sms",tenant="acme"}`: 1})
+}
+
+func TestATenantsStopIsTheDownstreamsOnlyIfItIsAlone(t *testing.T) {
+	const throttled = `shaper_queue_blocked{cause="throttled",downstream="sms"}`
+	p, client := join(t, startStore(t))
+	must(t, client.SetTenant(t.Context(), acme, queue.Tenant{Rate: queue.PerSecond(10)}))
+	fill(t, client, acme.Tenant, 3)
+	worker, err := drain.New(client, "sms", drain.HandlerFunc(func(context.Context, *queue.Lease) (queue.Result, error) {
+		return queue.Result{}, drain.Throttle(time.Hour)
+	}), nil)
+	must(t, err)
+	var running sync.WaitGroup
+	running.Go(func() { _ = worker.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	eventually.True(t, "the throttle to show", func() bool { return p.scrape()[throttled] == 1 })
+
+	_, err = client.Enqueue(t.Context(), queue.Job{Downstream: "sms", Tenant: "other", Delay: time.Hour})
+	must(t, err)
+	p.expect(map[string]float64{throttled: 0, `shaper_tenant_blocked{cause="throttled",downstream="sms",tenant="acme"}`: 1})
 }
 
 func TestARemovedDownstreamLeavesNoSeries(t *testing.T) {

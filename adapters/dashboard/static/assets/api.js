@@ -8,7 +8,7 @@ export const token = {
   forget: () => sessionStorage.removeItem(tokenKey),
 };
 
-/** A Problem has one of the API's codes, or 'no_answer' or 'unaddressable'. */
+/** A Problem has one of the API's codes, or 'no_answer'. */
 export class Problem extends Error {
   constructor({ code, detail, count }) {
     super(detail);
@@ -36,10 +36,8 @@ async function request(method, path, query = {}, timeout = method === 'GET' ? po
 }
 
 function segment(name) {
-  // A browser resolves these even when they are escaped, so pausing the tenant ".." would pause its downstream.
-  if (name === '.' || name === '..') {
-    throw new Problem({ code: 'unaddressable', detail: `A browser cannot put the name "${name}" in a URL. Use shaperctl for it.` });
-  }
+  // The API never sees these: a browser resolves them, so a link to the tenant ".." would lead to its downstream.
+  if (name === '.' || name === '..') throw new Problem({ code: 'invalid', detail: `"${name}" is not a name.` });
   return encodeURIComponent(name);
 }
 

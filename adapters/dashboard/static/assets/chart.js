@@ -37,7 +37,7 @@ export function chart(scope, { title, format, lines }) {
     h('span.scale', format(top)),
     h('svg', { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', 'aria-hidden': 'true', onpointermove, onpointerleave },
       h('path.grid', { d: [0, height / 2, height].map((at) => `M0 ${at}H${width}`).join('') }),
-      lines.map(draw),
+      lines.map(draw).reverse(),
       pointed && h('path.pointer', { d: `M${x(pointed)} 0V${height}` })),
     h('div.times', h('span', `${duration(span)} ago`), h('span', pointed ? clock(pointed.at) : 'now')));
 }

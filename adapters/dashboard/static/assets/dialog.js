@@ -15,7 +15,8 @@ export function show(title, content, confirmLabel) {
   );
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === 'yes');
+    // The event comes late, and may be that of the dialog shown before.
+    dialog.onclose = () => dialog.open || resolve(dialog.returnValue === 'yes');
   });
 }
 

@@ -12,15 +12,16 @@ export const clock = (time) => new Date(time).toLocaleTimeString();
 export const moment = (time) => new Date(time).toLocaleString();
 export const scopeName = ({ downstream, tenant }) => (tenant ? `${downstream} / ${tenant}` : downstream);
 
-const units = [['d', 86_400], ['h', 3600], ['m', 60], ['s', 1]];
+// A unit, the next smaller one, the seconds in that, and how many of it make the first.
+const units = [['d', 'h', 3600, 24], ['h', 'm', 60, 60], ['m', 's', 1, 60]];
 
 /** Gives milliseconds in their two largest units. */
 export function duration(ms) {
   if (ms < 999.5) return `${Math.max(0, Math.round(ms))}ms`;
   if (ms < 10_000) return `${Math.round(ms / 100) / 10}s`;
-  const seconds = Math.round(ms / 1000);
-  const i = units.findIndex(([, size]) => seconds >= size);
-  const [[name, size], [nextName, nextSize] = []] = units.slice(i);
-  const rest = Math.floor((seconds % size) / nextSize);
-  return `${Math.floor(seconds / size)}${name}${rest ? ` ${rest}${nextName}` : ''}`;
+  const seconds = ms / 1000;
+  if (seconds < 59.5) return `${Math.round(seconds)}s`;
+  const [big, small, size, ratio] = units.find(([, , size, ratio]) => Math.round(seconds / size) >= ratio);
+  const total = Math.round(seconds / size);
+  return `${Math.floor(total / ratio)}${big}${total % ratio ? ` ${total % ratio}${small}` : ''}`;
 }

@@ -2,7 +2,7 @@
 
 import * as actions from './actions.js';
 import { h } from './dom.js';
-import { compact, duration } from './format.js';
+import { clock, compact, duration } from './format.js';
 import { showJob } from './job.js';
 import { loadJobs } from './load.js';
 import { button, note, pager, panel, queueLink, table } from './parts.js';
@@ -13,10 +13,11 @@ const states = ['waiting', 'delayed', 'running', 'unknown', 'failed', 'done', 'e
 const canRetry = (jobState) => ['failed', 'unknown'].includes(jobState);
 const canCancel = (jobState) => ['waiting', 'delayed', 'unknown', 'failed'].includes(jobState);
 
-export function jobBrowser(queue, now) {
+export function jobBrowser(queue) {
   const list = state.jobs ?? {};
   const any = queue[list.state] > 0;
   const tools = h('div.buttons',
+    list.page && h('small', `As of ${clock(list.page.at)}`),
     any && canRetry(list.state) && button('Retry all', `${list.state} jobs`, () => actions.retryAll(queue, list.state)),
     any && canCancel(list.state) && button('Cancel all', `${list.state} jobs`, () => actions.cancelAll(queue, list.state)),
     button('Refresh', 'jobs', loadJobs));
@@ -24,10 +25,10 @@ export function jobBrowser(queue, now) {
     name, queue[name] > 0 && h('small', ` ${compact(queue[name])}`));
   return panel('jobs', 'Jobs', tools,
     h('nav.tabs', { 'aria-label': 'Job states' }, states.map(tab)),
-    h('div.listing', { 'aria-busy': list.loading }, rows(queue, list, now)));
+    h('div.listing', { 'aria-busy': list.loading }, rows(queue, list)));
 }
 
-function rows(queue, { page, fault, loading, state: jobState }, now) {
+function rows(queue, { page, fault, loading, state: jobState }) {
   if (!page || (loading && page.jobs.length === 0)) return note(fault?.message ?? 'Loading…');
   const columns = [
     { title: 'Job', style: 'lead', cell: (job) => h('button.link', { onclick: () => showJob(job) }, h('bdi', job.id)) },
@@ -35,7 +36,7 @@ function rows(queue, { page, fault, loading, state: jobState }, now) {
     { title: 'Request', style: 'code', cell: (job) => [job.method, job.path].filter(Boolean).join(' ') || '–' },
     { title: 'Last answer', style: 'prose', cell: (job) => job.reason || job.result?.status || '–' },
     { title: 'Attempts', style: 'number', cell: (job) => job.attempts },
-    { title: 'Age', style: 'number', cell: (job) => (job.enqueued_at ? duration(now - Date.parse(job.enqueued_at)) : '–') },
+    { title: 'Age', style: 'number', cell: (job) => (job.enqueued_at ? duration(page.at - Date.parse(job.enqueued_at)) : '–') },
     { style: 'actions', cell: jobButtons },
   ].filter(Boolean);
   return [

@@ -83,7 +83,7 @@ export async function loadJobs() {
   const listing = queue[jobs.state] === 0 && !queue.tenant
     ? Promise.resolve({ jobs: [] })
     : api.jobs(queue, { state: jobs.state, cursor: at.jobs_after, limit: pageSize });
-  const result = await listing.then((page) => ({ page }), (fault) => ({ fault }));
+  const result = await listing.then((page) => ({ page: { ...page, at: state.data.now } }), (fault) => ({ fault }));
   if (state.jobs === jobs) update({ jobs: { key: jobs.key, state: jobs.state, ...result } });
 }
 

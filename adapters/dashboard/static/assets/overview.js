@@ -4,7 +4,7 @@ import { bucket } from './bucket.js';
 import { chart } from './chart.js';
 import { h } from './dom.js';
 import { compact, count, counted, perSecond } from './format.js';
-import { condition, outlook, troubledItself, worstFirst } from './health.js';
+import { outlook, troubledItself, worstFirst } from './health.js';
 import { badge, depth, figure, note, pauseButton, queueLink } from './parts.js';
 import * as route from './route.js';
 
@@ -56,7 +56,7 @@ function trouble(stats, now) {
 function card(stats, tenants, now) {
   const lines = [{ field: 'sent', label: 'Out', ink: 'water' }, { field: 'accepted', label: 'In', ink: 'second' }];
   if (stats.rate) lines.push({ field: 'limit', label: 'Limit', ink: 'limit' });
-  const verdict = stats.troubled > 0 && !condition(stats).troubled
+  const verdict = stats.troubled > 0 && !troubledItself(stats)
     ? h('span.badge', { 'data-tone': 'warn' }, `${counted(stats.troubled, 'tenant')} in trouble`)
     : badge(stats);
   return h('article.card.panel', { 'data-key': stats.downstream },

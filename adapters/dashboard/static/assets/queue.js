@@ -29,7 +29,7 @@ export function queuePage({ queue, tenants, now }) {
     summary(queue, now),
     h('div.charts', charts.map((spec) => h('div.panel', chart(queue, spec)))),
     tenants && tenantList(queue, tenants, now),
-    jobBrowser(queue, now),
+    jobBrowser(queue),
   ];
 }
 

@@ -7,7 +7,7 @@ import { refresh } from './load.js';
 import { queueLink } from './parts.js';
 
 // These are about the page that was asked for, not about the installation.
-const badAddress = ['unknown_downstream', 'invalid', 'unaddressable', 'no_route'];
+const badAddress = ['unknown_downstream', 'invalid', 'no_route'];
 
 export function topBar({ downstream, tenant }, live) {
   const signOut = () => {
