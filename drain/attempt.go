@@ -20,8 +20,8 @@ type attempt struct {
 	sentAt   time.Time
 }
 
-func (a *attempt) run(calls context.Context) queue.Outcome {
-	result, err := a.call(calls)
+func (a *attempt) run(ctx context.Context) queue.Outcome {
+	result, err := a.call(a.lease.Context(ctx))
 	outcome := queue.Outcome{Lease: a.lease, Verdict: queue.VerdictDone, Result: result}
 	if !a.sentAt.IsZero() {
 		outcome.Took = time.Since(a.sentAt)
@@ -35,13 +35,13 @@ func (a *attempt) run(calls context.Context) queue.Outcome {
 		if directive.Err == nil {
 			outcome.Reason = ""
 		}
-	} else if calls.Err() != nil {
+	} else if errors.Is(ctx.Err(), context.Canceled) { // by a hard stop
 		outcome.Verdict = queue.VerdictNoAnswer
 	}
 	return outcome
 }
 
-func (a *attempt) call(calls context.Context) (result queue.Result, err error) {
+func (a *attempt) call(ctx context.Context) (result queue.Result, err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			// The value may quote the job, so it is stored with the job but not logged.
@@ -49,11 +49,8 @@ func (a *attempt) call(calls context.Context) (result queue.Result, err error) {
 			err = &Directive{Verdict: queue.VerdictNoAnswer, Err: fmt.Errorf("panic: %v", value)}
 		}
 	}()
-	began := time.Now()
-	ctx, cancel := context.WithDeadline(a.lease.Context(calls), later(began, a.lease.Slot).Add(a.lease.Settings.Timeout))
-	defer cancel()
-
 	if early, ok := a.lane.handler.(EarlyHandler); ok {
+		began := time.Now()
 		return early.HandleEarly(ctx, a.lease, func() error {
 			a.lane.noteReady(time.Since(began), time.Now().After(a.lease.Cutoff))
 			return a.await()
@@ -88,11 +85,4 @@ func (a *attempt) await() error {
 	}
 	a.sentAt = now
 	return nil
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

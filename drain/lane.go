@@ -114,12 +114,30 @@ func (l *lane) start(ctx, calls context.Context, leases []queue.Lease) {
 	l.mu.Lock()
 	l.active += len(leases)
 	l.mu.Unlock()
-	for i := range leases {
-		go func() {
-			a := attempt{lane: l, lease: &leases[i], stopping: ctx.Done()}
-			l.finish(a.run(calls))
-		}()
+	// Calls whose timeouts end at about the same time share one timer.
+	for len(leases) > 0 {
+		timeout, n := leases[0].Settings.Timeout, 1
+		for n < len(leases) && leases[n].Slot.Sub(leases[0].Slot) < timeout/100 {
+			n++
+		}
+		go l.runTogether(ctx, calls, leases[:n], max(0, time.Until(leases[n-1].Slot))+timeout)
+		leases = leases[n:]
 	}
+}
+
+func (l *lane) runTogether(ctx, calls context.Context, leases []queue.Lease, timeout time.Duration) {
+	timed, cancel := context.WithTimeout(calls, timeout)
+	defer cancel()
+	run := func(lease *queue.Lease) {
+		a := attempt{lane: l, lease: lease, stopping: ctx.Done()}
+		l.finish(a.run(timed))
+	}
+	var others sync.WaitGroup
+	for i := range leases[1:] {
+		others.Go(func() { run(&leases[1+i]) })
+	}
+	run(&leases[0])
+	others.Wait()
 }
 
 func (l *lane) finish(outcome queue.Outcome) {

@@ -13,7 +13,7 @@ import (
 )
 
 // oldestAmong is how many tenants a downstream's Oldest and ETA look at.
-const oldestAmong = 100
+const oldestAmong = 20
 
 // A TenantQuery selects tenants.
 type TenantQuery struct {

@@ -160,7 +160,7 @@ type Status struct {
 
 	// Reason says why the last attempt did not succeed.
 	Reason string
-	// Result is the last answer, or nil if there has been none.
+	// Result is the last answer, or nil if there has been none. A done job has one.
 	Result *Result
 
 	// Cursor resumes [Client.Jobs] after this job.

@@ -13,7 +13,7 @@ type Stats struct {
 	Full bool
 
 	// Oldest is how long the job at the head of the line has been there. For a
-	// downstream it covers the 100 tenants that are worst off.
+	// downstream it covers the 20 tenants that are worst off.
 	Oldest time.Duration
 	// ETA is how long the waiting jobs will take to leave, pauses aside.
 	ETA time.Duration

@@ -21,7 +21,8 @@ func (t Typed[In, Out]) Job(tenant string, payload In) (Job, error) {
 	return Job{Downstream: t.Downstream, Tenant: tenant, Header: Header{"Content-Type": "application/json"}, Body: body}, nil
 }
 
-// Enqueue stores payload for tenant, as [Client.Enqueue] does.
+// Enqueue stores payload for tenant, as [Client.Enqueue] does. For an id, a cost
+// or waiting for room, pass [Typed.Job] to the client.
 func (t Typed[In, Out]) Enqueue(ctx context.Context, tenant string, payload In) (Receipt, error) {
 	job, err := t.Job(tenant, payload)
 	if err != nil {

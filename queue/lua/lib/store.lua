@@ -62,7 +62,7 @@ end
 -- Finds the index of the first entry of an ascending list whose number at this
 -- byte is at least value.
 function seek(key, length, value, byte)
-  local low, high = 0, length
+  local low, high = 0, value > 0 and length or 0
   while low < high do
     local middle = floor((low + high) / 2)
     if unpackValues('>I7', call('LINDEX', key, middle), byte or 1) < value then low = middle + 1 else high = middle end
