@@ -97,6 +97,27 @@ func TestFullRun(t *testing.T) {
 	}
 }
 
+var acme = queue.Scope{Downstream: "api", Tenant: "acme"}
+
+func TestRecoveryFromAKill(t *testing.T) {
+	needFull(t)
+	store, program := oneServer(t), shapertest.Build(t, "cmd/shaperd")
+	w := newWitness(t, store.direct, "downstreams: {api: {url: $API/api, rate: 100/s, idempotent: true}}")
+	doomed := startDaemon(t, program, store.direct, w.config)
+	w.holdNextAnswer()
+	(&producer{w, acme, []string{doomed.URL}, new(tally)}).deliver(newOrder(acme.Tenant, 1, ""))
+	w.awaitCalls(1)
+	startDaemon(t, program, store.direct, w.config)
+
+	doomed.end(syscall.SIGKILL)
+	killedAt := time.Now()
+	w.awaitCalls(2)
+	took := time.Since(killedAt)
+	if t.Logf("the job was sent again after %v", took.Round(ms)); took > 15*time.Second {
+		t.Error("want 15s at most")
+	}
+}
+
 func needFull(t *testing.T) {
 	if !*full {
 		t.Skip("run by make chaos")

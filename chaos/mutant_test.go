@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -25,7 +26,7 @@ type mutation struct {
 }
 
 var mutations = []mutation{
-	{"Fencing", "queue/lua/claim.lua", " and job.lease == lease", "", reportLate, history.NoneLost},
+	{"Fencing", "queue/lua/claim.lua", " and job.lease == lease", "", reportTwice, history.NoneRepeated},
 	{"Forfeiting", "drain/attempt.go", "now.After(a.lease.Cutoff)", "false", wakeLate, history.WithinRate},
 }
 
@@ -89,31 +90,44 @@ func (m mutation) build(t *testing.T) (program string) {
 	return program
 }
 
-var acme = queue.Scope{Downstream: "api", Tenant: "acme"}
-
-// reportLate freezes a daemon in mid-call until another has finished its job.
-// When it wakes, it reports that the job failed.
-func reportLate(t *testing.T, program string) history.Report {
+// reportTwice has a daemon report that a POST was refused, lose the reply and
+// freeze. It wakes, and reports again, while another daemon's retry is in flight.
+func reportTwice(t *testing.T, program string) history.Report {
 	store := oneServer(t)
-	w := newWitness(t, store.direct, "downstreams: {api: {url: $API/api, rate: 100/s, idempotent: true, timeout: 5m}}")
-	slow := startDaemon(t, program, store.direct, w.config)
-	p, job := &producer{w, acme, []string{slow.URL}, new(tally)}, newOrder(acme.Tenant, 1, "&status=400&delay=3s&times=1")
-	p.deliver(job)
-	w.awaitCalls(1)
-	slow.Signal(syscall.SIGSTOP)
-	frozenAt := w.now()
+	w := newWitness(t, store.direct, "downstreams: {api: {url: $API/api, rate: 100/s, timeout: 5m}}")
+	stale := startDaemon(t, program, store.url, w.config)
+	var frozen atomic.Bool
+	store.network.meddler.Store(new(meddler(func(c chunk) fate {
+		if !c.reply && bytes.Contains(c.data, []byte("HTTP 500")) {
+			stale.Signal(syscall.SIGSTOP)
+			frozen.Store(true)
+		}
+		if c.reply && frozen.Load() {
+			return hangUp
+		}
+		return deliver
+	})))
+	p, job := &producer{w, acme, []string{stale.URL}, new(tally)}, newOrder(acme.Tenant, 1, "&status=500&times=1")
+	var delivering sync.WaitGroup // its answer may be frozen too
+	defer delivering.Wait()
+	delivering.Go(func() { p.deliver(job) })
+	eventually.True(t, "the report", frozen.Load)
 
+	answer := w.holdNextAnswer()
 	other := startDaemon(t, program, store.direct, w.config)
-	eventually.True(t, "the other daemon to finish the job", func() bool {
+	w.awaitCalls(2)
+	store.network.meddler.Store(nil)
+	stale.Signal(syscall.SIGCONT)
+	delivering.Wait()
+	stale.end(syscall.SIGTERM) // it records its outcome first
+	eventually.True(t, "the report to be ignored, or to run its course", func() bool {
 		status, _ := w.client.Job(t.Context(), p.ref(job))
-		return status.State == queue.Done
+		return status.State == queue.Running && status.Attempts == 2 || status.State == queue.Done
 	})
-	w.saw(p.ref(job), queue.Done)
-	t.Logf("the job was done %v after its daemon froze", (w.now() - frozenAt).Round(ms))
+	answer()
 
-	slow.Signal(syscall.SIGCONT)
-	slow.end(syscall.SIGTERM) // it records its outcome first
-	other.end(syscall.SIGTERM)
+	w.awaitQuiet()
+	other.end(syscall.SIGKILL)
 	return w.verdict()
 }
 

@@ -3,10 +3,13 @@ package chaos
 import (
 	"context"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,6 +32,7 @@ type witness struct {
 	config      string
 	downstreams map[string]queue.Downstream
 	client      *queue.Client
+	hold        atomic.Pointer[context.Context]
 
 	mu    sync.Mutex
 	jobs  map[queue.Ref]*history.Job
@@ -38,8 +42,16 @@ type witness struct {
 // newWitness takes a configuration in which each url is $API/ and the downstream's name.
 func newWitness(t *testing.T, redisURL, config string) *witness {
 	w := &witness{t: t, began: time.Now(), jobs: map[queue.Ref]*history.Job{}}
-	_, url := mockapi.Start(t, mockapi.Options{Arrived: w.arrived})
-	w.config = strings.ReplaceAll(config, "$API", url)
+	api := mockapi.New(mockapi.Options{Arrived: w.arrived})
+	server := httptest.NewServer(http.HandlerFunc(func(answer http.ResponseWriter, call *http.Request) {
+		hold := w.hold.Swap(nil)
+		api.ServeHTTP(answer, call) // a short answer stays in its buffer
+		if hold != nil {
+			<-(*hold).Done()
+		}
+	}))
+	t.Cleanup(server.Close)
+	w.config = strings.ReplaceAll(config, "$API", server.URL)
 	parsed, err := configfile.Parse("shaper.yaml", []byte(w.config))
 	if err != nil {
 		t.Fatal(err)
@@ -86,6 +98,13 @@ func (w *witness) arrived(call mockapi.Call) {
 			At: call.At.Sub(w.began), Status: call.Status, IdempotencyKey: call.Header.Get("Idempotency-Key"),
 		})
 	})
+}
+
+// holdNextAnswer keeps the next call waiting until release is called.
+func (w *witness) holdNextAnswer() (release func()) {
+	hold, release := context.WithCancel(w.t.Context())
+	w.hold.Store(&hold)
+	return release
 }
 
 func (w *witness) awaitCalls(n int) {
