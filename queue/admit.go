@@ -76,7 +76,7 @@ func (o *offer) runsWith(next *offer) bool {
 func readAdmission(admission string, offers []*offer) []*offer {
 	s := scanner{rest: admission}
 	n, answer, state, position := s.number(2), s.word(), stateOf(s.number(1)), s.number(4)
-	wait, lastWait, allowance, detail := s.duration(), s.duration(), s.allowance(), s.word()
+	wait, lastWait, allowance, detail := s.wait(), s.wait(), s.allowance(), s.word()
 	for i := range n {
 		o := offers[i]
 		o.answer = Admission{Receipt: Receipt{Ref: o.Ref, State: state, Allowance: allowance}}
@@ -101,7 +101,8 @@ func readAdmission(admission string, offers []*offer) []*offer {
 }
 
 func (s *scanner) allowance() Allowance {
-	return Allowance{Limit: s.number(7), Remaining: s.number(7), Reset: s.duration()}
+	const rounding = 1e-9
+	return Allowance{Limit: int64(s.float()), Remaining: int64(max(0, s.float()+rounding)), Reset: s.wait()}
 }
 
 func refusal(answer, detail string, wait time.Duration, allowance Allowance) error {

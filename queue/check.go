@@ -32,16 +32,16 @@ func (c *Client) check(ctx context.Context, scope Scope, cost int) (Allowance, e
 	}
 
 	s := scanner{rest: item.answer}
-	answer, wait, allowance, detail := s.word(), s.duration(), s.allowance(), s.word()
+	wait, allowance := s.wait(), s.allowance()
 	switch {
-	case answer == "accepted":
-		return allowance, nil
-	case answer == "impossible" && allowance.Limit == 0:
-		detail = "the tenant is in leaky mode, and a check needs a mode that limits the entrance"
-	case answer == "impossible":
-		detail = fmt.Sprintf("a cost of %d is above the whole limit of %d", cost, allowance.Limit)
+	case allowance.Limit == 0:
+		err = fmt.Errorf("%w: the tenant is in leaky mode, and a check needs a mode that limits the entrance", ErrImpossible)
+	case int64(cost) > allowance.Limit:
+		err = fmt.Errorf("%w: a cost of %d is above the whole limit of %d", ErrImpossible, cost, allowance.Limit)
+	case wait > 0:
+		err = refusal("limited", s.word(), wait, allowance)
 	}
-	return allowance, refusal(answer, detail, wait, allowance)
+	return allowance, err
 }
 
 type check struct {
@@ -53,11 +53,11 @@ type check struct {
 func (c *check) size() int { return len(c.tenant) }
 
 func (s *shard) check(ctx context.Context, checks []*check) error {
-	args := append(make([]any, 0, 1+2*len(checks)), s.version)
+	packed := make([]byte, 0, 32*len(checks))
 	for _, c := range checks {
-		args = append(args, c.tenant, c.cost)
+		packed = appendNumber(appendWord(packed, c.tenant), min(int64(c.cost), 2*maxCount), 7)
 	}
-	_, answers, err := s.client.eval(ctx, checkScript, s.keys, args...)
+	_, answers, err := s.run(ctx, checkScript, packed)
 	for _, c := range checks {
 		c.answer = answers.text()
 	}

@@ -17,7 +17,6 @@ const (
 	claimStep = 10 * time.Millisecond
 
 	leastLeases, mostLeases = 32, 256
-	mostOutcomes            = 300
 
 	// A claim is void if it runs this much later than expected. The slack
 	// doubles while the store is merely slow.

@@ -37,7 +37,7 @@ func (cl *Claimer) claim(ctx context.Context, d *downstream, claim Claim) (Batch
 	if len(cl.damaged) > 0 {
 		outcomes = slices.Concat(cl.damaged, outcomes)
 	}
-	args, took, packed := packOutcomes(outcomes)
+	args, took, packed := packOutcomes(outcomes, cl.clock.stored(time.Now()))
 	recorded := packed - len(cl.damaged)
 	request := claimRequest{
 		Worker: cl.worker, Outcomes: packed, Took: took.Microseconds(),
@@ -70,31 +70,6 @@ func (cl *Claimer) claim(ctx context.Context, d *downstream, claim Claim) (Batch
 		}
 	}
 	return Batch{}, unavailable(errSlowStore)
-}
-
-// packOutcomes returns the script's arguments, with the first two left open, for
-// as many outcomes as one script should take.
-func packOutcomes(outcomes []Outcome) (args []any, meanTook time.Duration, n int) {
-	outcomes = outcomes[:min(len(outcomes), mostOutcomes)]
-	args = make([]any, 3, 3+len(outcomes))
-	var (
-		reports      = make([]byte, 0, 56*len(outcomes))
-		results      []any
-		calls, bytes int
-	)
-	for ; n < len(outcomes) && bytes < batchBytes; n++ {
-		o := &outcomes[n]
-		result := encodeResult(o.Result, o.Lease.Settings.Keep.MaxResult)
-		args, reports = append(args, o.Lease.Tenant+"\x00"+o.Lease.ID), o.appendReport(reports, result != nil)
-		if result != nil {
-			results, bytes = append(results, result), bytes+len(result)
-		}
-		if o.Took > 0 {
-			meanTook, calls = meanTook+o.Took, calls+1
-		}
-	}
-	args[2] = reports
-	return append(args, results...), meanTook / time.Duration(max(1, calls)), n
 }
 
 // time numbers the request and says when its slots may lie.

@@ -165,6 +165,14 @@ func (r *rig) pass(d time.Duration) {
 	r.worker = r.newWorker()
 }
 
+// loseWorker lets the worker's lease run out, and the grace after it.
+func (r *rig) loseWorker() {
+	r.Helper()
+	r.pass(11 * time.Second)
+	r.book(0, 0)
+	r.pass(3 * time.Second)
+}
+
 func (r *rig) status(ref queue.Ref) queue.Status {
 	r.Helper()
 	status, err := r.Job(r.Context(), ref)

@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
-	"strings"
 	"time"
 )
-
-const maxReason = 500
 
 // A Lease is a job that one worker may send, in one slot.
 type Lease struct {
@@ -32,11 +28,13 @@ type Lease struct {
 	URL     string
 	Headers Header
 
-	token     string
-	slot      int64 // on the store's clock
-	digest    int64
-	trace     traceContext
-	claimedAt time.Time
+	key, token string
+	header     string // as stored, if the job is untried
+	size       int64
+	slot       int64 // on the store's clock
+	digest     int64
+	trace      traceContext
+	claimedAt  time.Time
 }
 
 // IdempotencyKey is the same for every attempt of this job, and for no other job.
@@ -68,18 +66,22 @@ func (r *leaseReader) readRun(run reply) {
 		tenantErr error
 	)
 	for i := 0; len(keys) > 0; i++ {
-		ref, slot, settings := refOf(r.downstream.name, keys.text()), int64(first+float64(i)*gap), r.downstream.settings
+		key, stored := keys.text(), records.text()
+		ref, slot, settings := refOf(r.downstream.name, key), int64(first+float64(i)*gap), r.downstream.settings
 		if i == 0 {
 			tenant, tenantErr = r.downstream.tenant(ref.Tenant, live)
 			headers = settings.Headers.with(tenant.Headers)
 		}
-		rec, recordErr := decodeRecord(records.text())
+		rec, recordErr := decodeRecord(stored)
 		job, trace, jobErr := rec.job(ref, spilled)
 		lease := Lease{
 			Job: job, Attempt: rec.attempts + 1, Interrupted: rec.interrupted,
 			EnqueuedAt: r.offset.wall(rec.enqueuedAt), Waited: microseconds(max(0, slot-rec.enqueuedAt)), Slot: r.clock.local(slot),
 			Settings: settings, URL: cmp.Or(tenant.URL, settings.URL), Headers: headers,
-			token: r.token, slot: slot, digest: rec.digest, trace: trace, claimedAt: r.claimedAt,
+			key: key, token: r.token, slot: slot, size: rec.size, digest: rec.digest, trace: trace, claimedAt: r.claimedAt,
+		}
+		if recordErr == nil && rec.untried() {
+			lease.header = stored[:stampsSize+fieldsSize]
 		}
 		if !r.unsure {
 			lease.Cutoff = lease.Slot.Add(microseconds(grace))
@@ -90,27 +92,4 @@ func (r *leaseReader) readRun(run reply) {
 			r.leases = append(r.leases, lease)
 		}
 	}
-}
-
-// appendReport packs the outcome as lua/claim.lua reads it.
-func (o *Outcome) appendReport(b []byte, hasResult bool) []byte {
-	var cost string
-	if len(o.Result.Cost) > 0 {
-		known := maps.Clone(o.Result.Cost)
-		maps.DeleteFunc(known, func(_ string, amount float64) bool { return !validAmount(amount) })
-		cost = toJSON(known)
-	}
-	verdict, reach := o.Verdict, o.Reach
-	if !verdict.known() {
-		verdict = VerdictHold
-	}
-	if reach != ReachTenant && reach != ReachDownstream {
-		reach = ""
-	}
-	reason := strings.ToValidUTF8(strings.ReplaceAll(o.Reason[:min(len(o.Reason), maxReason)], "\x00", ""), "")
-
-	b = appendNumber(appendWord(appendWord(b, string(verdict)), o.Lease.token), o.Lease.slot, 7)
-	b = appendFlag(b, verdict == VerdictUnsent || o.Took == 0 && (verdict == VerdictPause || verdict == VerdictUnreachable))
-	b = appendNumber(appendDuration(appendFlag(b, hasResult), o.Wait), int64(o.Result.Status), 2)
-	return appendWord(appendWord(appendWord(b, string(reach)), reason), cost)
 }

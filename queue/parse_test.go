@@ -94,7 +94,6 @@ func FuzzRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, path, value string, body []byte) {
 		var o offer
 		o.encode(&Job{Path: path, Header: Header{"A": value}, Body: body}, traceContext{parent: value})
-		const stampsSize = 27
 		stored, spilled := append(make([]byte, stampsSize), o.record...), o.spilled
 		rec, err := decodeRecord(string(stored))
 		job, trace, jobErr := rec.job(Ref{}, string(spilled))

@@ -26,14 +26,15 @@ type record struct {
 	// These are on the store's clock.
 	enqueuedAt, at, expiresAt int64
 
-	digest       int64
-	cost, reason string
-	method, path string
-	cargo        string
+	size, digest        int64
+	cost, lease, reason string
+	method, path        string
+	cargo               string
 }
 
 const (
-	fieldsSize  = 24
+	stampsSize  = 27 // what the store puts in front of a new record
+	fieldsSize  = 24 // with no cost, lease or reason
 	spillAbove  = 1024
 	jobOverhead = 128 // about what Redis spends on a job besides its bytes
 
@@ -47,6 +48,10 @@ func stateOf(code int64) State {
 		return ""
 	}
 	return statesByCode[code]
+}
+
+func appendState(b []byte, state State) []byte {
+	return appendNumber(b, int64(slices.Index(statesByCode, state)), 1)
 }
 
 // encode fills in the offer's record, less its stamps, and any spilled cargo.
@@ -83,7 +88,7 @@ func (o *offer) encode(job *Job, trace traceContext) {
 		state = Delayed
 	}
 	f := appendNumber(rec[:0], o.weight, 4)
-	f = appendNumber(f, int64(slices.Index(statesByCode, state)), 1)
+	f = appendState(f, state)
 	f = appendNumber(f, int64(High-job.Priority), 1)
 	f = appendFlag(f, method != "" && method != "PATCH")
 	f = appendFlag(f, o.spilled != nil)
@@ -97,7 +102,7 @@ func decodeRecord(stored string) (record, error) {
 	var r record
 	s.bytes(6) // seq
 	r.enqueuedAt, r.at, r.expiresAt = s.number(7), s.number(7), s.number(7)
-	s.bytes(4) // size
+	r.size = s.number(4)
 	r.state, r.priority = stateOf(s.number(1)), High-Priority(s.number(1)&3)
 	s.bytes(1) // safe
 	r.spilled = s.flag()
@@ -105,9 +110,7 @@ func decodeRecord(stored string) (record, error) {
 	r.interrupted, r.doomed, r.answered = mark == markInterrupted, mark == markDoomed, s.flag()
 	s.bytes(1) // spared
 	r.attempts, r.status = int(s.number(2)), int(s.number(2))
-	r.digest, r.cost = s.number(6), s.word()
-	s.word() // lease
-	r.reason = s.word()
+	r.digest, r.cost, r.lease, r.reason = s.number(6), s.word(), s.word(), s.word()
 	if s.rest != "" { // an ended job keeps no tail
 		r.method, r.path = cmp.Or(s.text(), "POST"), s.text()
 		r.cargo = s.rest
@@ -116,6 +119,22 @@ func decodeRecord(stored string) (record, error) {
 		return record{}, errDamaged
 	}
 	return r, nil
+}
+
+// untried reports whether the record's header is as it was first stored, and of the least size.
+func (r *record) untried() bool {
+	return r.at == 0 && !r.spilled && !r.answered && r.cost == "" && r.reason == "" && r.lease == ""
+}
+
+// appendDone appends what an untried header becomes when its first attempt succeeds.
+func appendDone(b []byte, header string, at int64, status int, answered bool) []byte {
+	const atAt, stateAt, answeredAt = 13, stampsSize + 4, stampsSize + 9
+	b = append(b, header...)
+	h := b[len(b)-len(header):]
+	appendNumber(h[:atAt], at, 7)
+	appendState(h[:stateAt], Done)
+	appendNumber(appendNumber(append(appendFlag(h[:answeredAt], answered), 0), 1, 2), int64(status), 2)
+	return b
 }
 
 var errDamaged = fmt.Errorf("%w: a stored job is damaged", ErrUnsuitable)

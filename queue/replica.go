@@ -3,77 +3,17 @@ package queue
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
 const (
-	surveyEvery = 2 * time.Second
-	replicaWait = time.Second
-	// A master that lost its replicas may be the losing side of a failover.
-	// Writes fail for this long before they go on without one.
-	replicaGrace = 15 * time.Second
+	replicaWait  = time.Second
 	redirectWait = 50 * time.Millisecond
 )
 
-var errNoReplica = errors.New("no replica confirmed the write")
-
-// A master is what the client last learned of one Redis master.
-type master struct {
-	node *redis.Client
-
-	mu          sync.Mutex
-	server      Server
-	surveyedAt  time.Time
-	replicaSeen time.Time
-}
-
-// masterOf returns the master that holds key.
-func (c *Client) masterOf(ctx context.Context, key string) (*master, error) {
-	node, _ := c.rdb.(*redis.Client)
-	if cluster, ok := c.rdb.(*redis.ClusterClient); ok {
-		var err error
-		if node, err = cluster.MasterForKey(ctx, key); err != nil {
-			return nil, err
-		}
-	}
-	found, ok := c.masters.Load(node)
-	if !ok {
-		found, _ = c.masters.LoadOrStore(node, &master{node: node})
-	}
-	return found.(*master), nil //nolint:forcetypeassert // only this function stores
-}
-
-// replicated reports whether writes must wait for a replica.
-func (m *master) replicated(ctx context.Context) (bool, error) {
-	m.mu.Lock()
-	fresh, seen := time.Since(m.surveyedAt) < surveyEvery, m.replicaSeen
-	m.mu.Unlock()
-	if fresh {
-		return !seen.IsZero(), nil
-	}
-	server, err := survey(ctx, m.node)
-	if err != nil {
-		return false, err
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if server.Replicas > 0 {
-		m.replicaSeen = time.Now()
-	} else if server.runID != m.server.runID || time.Since(m.replicaSeen) > replicaGrace {
-		m.replicaSeen = time.Time{}
-	}
-	m.server, m.surveyedAt = server, time.Now()
-	return !m.replicaSeen.IsZero(), nil
-}
-
-func (m *master) maxMemory() Size {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.server.MaxMemory
-}
+var errNoReplica = errors.New("the master has no replica that confirms writes")
 
 // evalAndWait runs the script and WAIT on one connection, which is all that WAIT covers.
 func (m *master) evalAndWait(ctx context.Context, s *redis.Script, keys []string, args []any) ([]any, error) {
@@ -88,16 +28,13 @@ func (m *master) evalAndWait(ctx context.Context, s *redis.Script, keys []string
 		}
 	}
 	if confirmed, _ := wait.Int(); confirmed == 0 {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.surveyedAt = time.Time{}
 		return nil, errNoReplica
 	}
 	return script.Slice()
 }
 
 // evalDurably runs a script whose writes must survive a failover.
-func (c *Client) evalDurably(ctx context.Context, s *redis.Script, keys []string, args []any) ([]any, error) {
+func (c *Client) evalDurably(ctx context.Context, s script, keys []string, args []any) ([]any, error) {
 	for redirects := 0; ; redirects++ {
 		reply, err := c.evalOnMaster(ctx, s, keys, args)
 		cluster, ok := c.rdb.(*redis.ClusterClient)
@@ -114,19 +51,26 @@ func (c *Client) evalDurably(ctx context.Context, s *redis.Script, keys []string
 	}
 }
 
-func (c *Client) evalOnMaster(ctx context.Context, s *redis.Script, keys []string, args []any) ([]any, error) {
+func (c *Client) evalOnMaster(ctx context.Context, s script, keys []string, args []any) (reply []any, err error) {
 	m, err := c.masterOf(ctx, keys[0])
 	if err != nil {
 		return nil, err
 	}
-	replicated, err := m.replicated(ctx)
-	if err != nil {
+	replicated, distrusted, err := m.standing(ctx)
+	switch {
+	case err != nil:
 		return nil, err
+	case c.opts.SkipReplicaWait || !replicated && (!distrusted || !s.movesJobs):
+		reply, err = s.lua.Run(ctx, m.node, keys, args...).Slice()
+	case replicated:
+		reply, err = m.evalAndWait(ctx, s.lua, keys, args)
+	default:
+		return nil, errNoReplica
 	}
-	if replicated && !c.opts.SkipReplicaWait {
-		return m.evalAndWait(ctx, s, keys, args)
+	if err != nil {
+		m.doubt()
 	}
-	return s.Run(ctx, m.node, keys, args...).Slice()
+	return reply, err
 }
 
 // sleep reports whether d passed before ctx ended.

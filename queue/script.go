@@ -23,10 +23,10 @@ var (
 	settling   = slices.Concat(reading, []string{"charge", "brake", "settle"})
 	booking    = slices.Concat(settling, []string{"roster", "book"})
 
-	enqueueScript = durable(newScript("enqueue", append(slices.Clone(admitting), "gate")...))
+	enqueueScript = movesJobs(newScript("enqueue", append(slices.Clone(admitting), "gate")...))
 	checkScript   = newScript("check", "store", "gate")
-	claimScript   = durable(newScript("claim", booking...))
-	decideScript  = durable(newScript("decide", settling...))
+	claimScript   = movesJobs(newScript("claim", booking...))
+	decideScript  = movesJobs(newScript("decide", settling...))
 	pauseScript   = durable(newScript("pause", settling...))
 	jobScript     = newScript("job", reading...)
 	jobsScript    = newScript("jobs", reading...)
@@ -41,8 +41,9 @@ var (
 )
 
 type script struct {
-	lua     *redis.Script
-	durable bool // waits for a replica
+	lua       *redis.Script
+	durable   bool // waits for a replica
+	movesJobs bool // and does not run on a master that may have been deposed
 }
 
 func newScript(name string, pieces ...string) script {
@@ -61,6 +62,11 @@ func newScript(name string, pieces ...string) script {
 	return script{lua: redis.NewScript(strings.Join(append(parts, body), "\n"))}
 }
 
+func movesJobs(s script) script {
+	s.movesJobs = true
+	return durable(s)
+}
+
 func durable(s script) script {
 	s.durable = true
 	return s
@@ -72,7 +78,7 @@ var errStale = errors.New("configuration is changing")
 // eval runs s. Every reply is a list that starts with a status word.
 func (c *Client) eval(ctx context.Context, s script, keys []string, args ...any) (status string, rest reply, err error) {
 	if s.durable {
-		rest, err = c.evalDurably(ctx, s.lua, keys, args)
+		rest, err = c.evalDurably(ctx, s, keys, args)
 	} else {
 		rest, err = s.lua.Run(ctx, c.rdb, keys, args...).Slice()
 	}

@@ -24,7 +24,9 @@ type Server struct {
 	Replicas  int
 	RoundTrip time.Duration
 
-	runID string
+	runID, history, parentHistory string
+	uptime                        time.Duration
+	attaching                     bool // it has a replica, online or not
 }
 
 // Servers describes each Redis master.
@@ -74,20 +76,24 @@ func survey(ctx context.Context, node *redis.Client) (Server, error) {
 		value, _, _ := strings.Cut(rest, "\r")
 		return value
 	}
-	size := func(name string) Size {
+	number := func(name string) int64 {
 		n, _ := strconv.ParseInt(field(name), 10, 64)
-		return Size(n)
+		return n
 	}
 	return Server{
-		Addr:       node.Options().Addr,
-		Version:    cmp.Or(field("valkey_version"), field("redis_version")),
-		AppendOnly: field("aof_enabled") == "1",
-		Eviction:   field("maxmemory_policy"),
-		UsedMemory: size("used_memory"),
-		MaxMemory:  size("maxmemory"),
-		Replicas:   strings.Count(info, ",state=online"),
-		RoundTrip:  time.Since(began),
-		runID:      field("run_id"),
+		Addr:          node.Options().Addr,
+		Version:       cmp.Or(field("valkey_version"), field("redis_version")),
+		AppendOnly:    field("aof_enabled") == "1",
+		Eviction:      field("maxmemory_policy"),
+		UsedMemory:    Size(number("used_memory")),
+		MaxMemory:     Size(number("maxmemory")),
+		Replicas:      strings.Count(info, ",state=online"),
+		RoundTrip:     time.Since(began),
+		runID:         field("run_id"),
+		history:       field("master_replid"),
+		parentHistory: field("master_replid2"),
+		uptime:        time.Duration(number("uptime_in_seconds")) * time.Second,
+		attaching:     number("connected_slaves") > 0,
 	}, nil
 }
 

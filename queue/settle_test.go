@@ -69,7 +69,7 @@ func TestLostWorkersJobs(t *testing.T) {
 			r := setup(t, c.settings)
 			job := r.add(queue.Job{Method: c.method}).Ref
 			lost := r.next()
-			r.pass(11 * time.Second)
+			r.loseWorker()
 			r.await(job, c.want)
 			if c.want == queue.Unknown {
 				equal(r, "calls", len(r.book(1, 0)), 0)
@@ -93,7 +93,7 @@ func TestLateOutcomeCounts(t *testing.T) {
 			r := setup(t, queue.Downstream{URL: someURL})
 			job := r.add(queue.Job{}).Ref
 			late := r.next()
-			r.pass(11 * time.Second)
+			r.loseWorker()
 			r.await(job, queue.Unknown)
 			r.report(late, verdict)
 			equal(r, "state", r.status(job).State, want)

@@ -78,7 +78,8 @@ func (s *scanner) float() float64 { return math.Float64frombits(uint64(s.number(
 
 func (s *scanner) flag() bool { return s.number(1) != 0 }
 
-func (s *scanner) duration() time.Duration { return microseconds(s.number(7)) }
+// wait reads microseconds as a float, and rounds up.
+func (s *scanner) wait() time.Duration { return milliseconds(math.Ceil(s.float()) / 1000) }
 
 func (s *scanner) word() string {
 	word := s.bytes(strings.IndexByte(s.rest, 0))

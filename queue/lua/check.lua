@@ -1,26 +1,24 @@
 #!lua
 -- Spends from entrance limits, with no job.
 --
--- ARGV[2..]  for each check: the tenant and the cost
--- Reply      'ok', and for each check an ANSWER
--- Again      spends again, which errs on the safe side
+-- ARGV[2]  a CHECK for each check
+-- Reply    'ok', and for each check an ANSWER
+-- Again    spends again, which errs on the safe side
 
--- answer, wait, limit, remaining, reset, the limit's name
-local ANSWER = '>sI7I7I7I7s'
+local CHECK = '>sI7'    -- tenant, cost
+local ANSWER = '>dddds' -- wait, limit, remaining, reset, and after a wait the limit's name
 
-local fields = {}
-for i = 2, #ARGV, 2 do fields[#fields + 1] = 'p:' .. ARGV[i] end
-local tenantPlans = call('HMGET', core, unpack(fields))
-
-local reply = {'ok'}
-for i = 1, #fields do
-  local gate, name, cost = planOf(tenantPlans[i]).gate, ARGV[2 * i], tonumber(ARGV[2 * i + 1])
+local reply, checks, at = {'ok'}, ARGV[2], 1
+local anyNamed = call('EXISTS', core .. ':named') == 1
+while at <= #checks do
+  local name, cost
+  name, cost, at = unpackValues(CHECK, checks, at)
+  local gate = planOf(anyNamed and call('HGET', core, 'p:' .. name)).gate
   if not gate or cost > gate.size then
-    reply[i + 1] = pack(ANSWER, 'impossible', 0, gate and gate.size or 0, 0, 0, gate and gate.name or '')
+    reply[#reply + 1] = pack(ANSWER, 0, gate and gate.size or 0, 0, 0, '')
   else
     local wait, remaining, reset = passGate(gate, name, cost)
-    reply[i + 1] = pack(ANSWER, wait > 0 and 'limited' or 'accepted', ceil(wait), gate.size,
-      max(0, floor(remaining + 1e-9)), ceil(reset), wait > 0 and gate.name or '')
+    reply[#reply + 1] = pack(ANSWER, wait, gate.size, remaining, reset, wait > 0 and gate.name or '')
   end
 end
 

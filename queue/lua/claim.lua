@@ -2,18 +2,18 @@
 -- One turn of a worker: renews its lease, records outcomes, tidies, and books slots.
 --
 -- ARGV[2]    the request, as JSON: see claimRequest
--- ARGV[3]    a REPORT for each outcome
--- ARGV[4..]  the ref of each, and then each result that is not empty
+-- ARGV[3]    a REPORT for each run of outcomes that are alike
+-- ARGV[4..]  each job's ref; then for each run any final headers, and any results
 -- Reply      'ok', now, the clock's offset, why booking stopped, the next slot,
 --            when to return at the latest, a calendar that is needed, how many
 --            jobs were leased, and their runs: see lease
 --            'clock', now: the worker must set its clock first; nothing was done
 -- Again      'repeat'. The worker then reports the claim as lost, and its jobs return.
 
--- verdict, lease, slot, whether nothing left, whether it has a result, wait, status, reach, reason, true costs
-local REPORT = '>ssI7BBI7Hsss'
+-- jobs, their bytes if they come with headers, whether they have results, verdict, lease,
+-- slot, whether nothing left, wait, status, reach, reason, true costs
+local REPORT = '>HI4BssI7BI7Hsss'
 local LEASE, POLL = 10 * SECOND, 2 * SECOND
-local REAP_GRACE = 900 * MS
 
 local request = cjson.decode(ARGV[2])
 local worker = request.worker
@@ -33,7 +33,8 @@ if lastClaim >= request.number then return {'repeat'} end
 local function attend()
   changed = true
   -- After a silence, such as an outage, the other workers get a moment to report.
-  if now - store.claimedAt > 2 * POLL then store.reapAfter = now + REAP_GRACE end
+  local silence = now - store.claimedAt
+  if silence > 2 * POLL then store.reapAfter = now + (silence > LEASE and 3 * SECOND or 900 * MS) end
   store.claimedAt = now
   local id = tonumber(worker)
   if request.doubt >= store.doubt or store.doubter == id or store.doubtUntil < now then
@@ -42,20 +43,41 @@ local function attend()
   if request.took then store.callTime = store.callTime + (request.took - store.callTime) * (store.callTime > 0 and 0.2 or 1) end
 end
 
+-- An outcome counts only if its lease is the job's latest.
+local function holds(lease, latest) return lease == latest end
+
+local function allRunning(entries, first, n, lease)
+  for i = first, first + n - 1 do
+    local seen = i > first and entries[i] == entries[i - 1]
+    if not seen and not (entries[i] and holds(lease, (unpackValues('s', entries[i])))) then return false end
+  end
+  return true
+end
+
 local function recordOutcomes()
-  local n = request.outcomes
-  if n == 0 then return end
-  local records = call('HMGET', core .. ':jobs', unpack(ARGV, 4, 3 + n))
-  local running = call('HMGET', core .. ':running', unpack(ARGV, 4, 3 + n))
-  local job, report, touched, reports, at, lastResult = {}, {}, {}, ARGV[3], 1, 3 + n
-  for i = 1, n do
-    local lease, slot, results
-    report.verdict, lease, slot, report.unused, results, report.wait, report.status, report.reach, report.reason,
-      report.cost, at = unpackValues(REPORT, reports, at)
-    lastResult = lastResult + results
-    report.result = results == 1 and ARGV[lastResult] or ''
-    if records[i] then decodeJob(job, ARGV[3 + i], records[i], running[i]) end
-    if records[i] and job.lease == lease then touched[settle(job, report, running[i] and slot)] = true end
+  if request.outcomes == 0 then return end
+  local running = call('HMGET', core .. ':running', unpack(ARGV, 4, 3 + request.outcomes))
+  local report, touched, at, first, extra = {}, {}, 1, 1, 4 + request.outcomes
+  local function extras(n)
+    extra = extra + n
+    return {unpack(ARGV, extra - n, extra - 1)}
+  end
+  while first <= request.outcomes do
+    local n, hasResults, lease
+    n, report.bytes, hasResults, report.verdict, lease, report.slot, report.unused, report.wait, report.status,
+      report.reach, report.reason, report.cost, at = unpackValues(REPORT, ARGV[3], at)
+    local refs, headers = {unpack(ARGV, 3 + first, 2 + first + n)}, extras(report.bytes > 0 and n or 0)
+    local results = extras(hasResults * n)
+    if headers[1] and allRunning(running, first, n, lease) then
+      touched[settleRun(report, refs, headers, results)] = true
+    else
+      for i = 1, n do
+        local record = call('HGET', core .. ':jobs', refs[i])
+        local job = record and decodeJob({}, refs[i], record, running[first + i - 1])
+        if job and holds(lease, job.lease) then touched[settle(job, report, results[i])] = true end
+      end
+    end
+    first = first + n
   end
   for t in pairs(touched) do schedule(t, now) end
   flush()

@@ -13,8 +13,7 @@
 -- tenant, jobs, bytes, priority, delay, ttl, whether the body is spilled, costs
 local RUN = '>sHI4BI7I7Bs'
 -- jobs, answer, state, the first's position and wait, the last's wait, limit, remaining, reset, detail
-local ADMISSION = '>HsBI4I7I7I7I7I7s'
-local LONGEST = 2 ^ 52
+local ADMISSION = '>HsBI4ddddds'
 
 local total = tonumber(ARGV[2])
 local REFS, RECORDS, lastBody = 3, 3 + total, 3 + 2 * total
@@ -29,8 +28,7 @@ local function answer(t, job, n, word, position, wait, lastWait, detail)
   else
     limit, remaining, reset = gate.size, select(2, passGate(gate, t.name, 0))
   end
-  reply[#reply + 1] = pack(ADMISSION, n, word, CODES[job.state], position, min(LONGEST, ceil(wait)),
-    min(LONGEST, ceil(lastWait)), limit, max(0, floor(remaining + 1e-9)), min(LONGEST, ceil(reset)), detail or '')
+  reply[#reply + 1] = pack(ADMISSION, n, word, CODES[job.state], position, wait, lastWait, limit, remaining, reset, detail or '')
 end
 
 local function impossibleCost(t, job)
@@ -111,7 +109,7 @@ local function admitOne(t, job, i, record)
 end
 
 local known, seen = call('HMGET', core .. ':jobs', unpack(ARGV, REFS + 1, RECORDS)), {}
-local job, at, first = {state = 0, size = 0, priority = 0, at = 0, expiresAt = 0, spilled = 0, costs = 0, seq = 0, ref = 0, id = 0}, 1, 1
+local job, at, first = {}, 1, 1
 while first <= total do
   local name, n, delay, ttl, cost
   name, n, job.size, job.priority, delay, ttl, job.spilled, cost, at = unpackValues(RUN, ARGV[3], at)

@@ -1,59 +1,56 @@
 -- Limits at the entrance. A key lives exactly as long as forgetting it would
 -- give something away. Needs store.
 --
--- Each mode takes the limit, the tenant's name and a cost, spends the cost only
+-- Each mode takes the limit, its key and a cost, spends the cost only
 -- if it fits, and returns the wait until it would fit (0 if it did), what
 -- remains, and the time until everything is back.
 
 local passGate
 -- private
 
-local function lifetime(reset) return string.format('%d', ceil(reset / MS) + 1) end
+local function lifetime(reset) return string.format('%d', reset / MS + 2) end
 
-local function gateState(gate, name)
-  local key = core .. gate.key .. name
+local function gateState(key)
   local state = call('GET', key)
-  return key, state and {unpackValues('>ddd', state)} or {0, 0, 0}
+  if state then return unpackValues('>ddd', state) end
+  return 0, 0, 0
 end
 
-local function keepGate(key, state, reset)
-  call('SET', key, pack('>ddd', state[1], state[2], state[3]), 'PX', lifetime(reset))
-end
+local function keepGate(key, reset, a, b, c) call('SET', key, pack('>ddd', a, b, c), 'PX', lifetime(reset)) end
 
 -- Windows are aligned to the wall clock.
-local function windowStart(gate) return now - (now - store.offset) % gate.per end
+local function currentWindow(gate, key)
+  local window = {gateState(key)}
+  rollWindow(window, gate.per, now - (now - store.offset) % gate.per)
+  return window
+end
 
 local gates = {}
 
-function gates.token(gate, name, cost)
-  local key, state = gateState(gate, name)
-  local gap = gate.per / gate.count
-  local spent = max(0, state[2] - max(0, now - state[1]) / gap)
-  local wait = max(0, spent + cost - gate.size) * gap
-  if wait == 0 and cost > 0 then
-    spent = spent + cost
-    keepGate(key, {now, spent, 0}, spent * gap)
-  end
-  return wait, gate.size - spent, spent * gap
+function gates.token(gate, key, cost)
+  local gap, at, spent = gate.per / gate.count, gateState(key)
+  if spent > 0 then spent = max(0, spent - max(0, now - at) / gap) end
+  if spent + cost > gate.size then return (spent + cost - gate.size) * gap, gate.size - spent, spent * gap end
+  spent = spent + cost
+  if cost > 0 then keepGate(key, spent * gap, now, spent, 0) end
+  return 0, gate.size - spent, spent * gap
 end
 
-function gates.fixed_window(gate, name, cost)
-  local key, window = gateState(gate, name)
-  rollWindow(window, gate.per, windowStart(gate))
+function gates.fixed_window(gate, key, cost)
+  local window = currentWindow(gate, key)
   local reset = window[1] + gate.per - now
   if window[2] + cost > gate.count then return reset, gate.count - window[2], reset end
   window[2] = window[2] + cost
-  if cost > 0 then keepGate(key, window, reset) end
+  if cost > 0 then keepGate(key, reset, unpack(window)) end
   return 0, gate.count - window[2], reset
 end
 
-function gates.sliding_window(gate, name, cost)
-  local key, window = gateState(gate, name)
-  rollWindow(window, gate.per, windowStart(gate))
+function gates.sliding_window(gate, key, cost)
+  local window = currentWindow(gate, key)
   local ends, spent, room = window[1] + gate.per - now, windowTotal(window, gate.per, now), gate.count - cost
   if spent <= room then
     window[2] = window[2] + cost
-    if cost > 0 then keepGate(key, window, ends + gate.per) end
+    if cost > 0 then keepGate(key, ends + gate.per, unpack(window)) end
     return 0, room - spent, ends + gate.per
   end
   -- The previous window fades first, and after it the current one.
@@ -62,8 +59,8 @@ function gates.sliding_window(gate, name, cost)
 end
 
 -- The log's entries are a time and the running total before and after it.
-function gates.sliding_log(gate, name, cost)
-  local key, ENTRY = core .. gate.key .. name, '>I7I7I7'
+function gates.sliding_log(gate, key, cost)
+  local ENTRY = '>I7I7I7'
   local function entry(index) return unpackValues(ENTRY, call('LINDEX', key, index)) end
 
   local length = call('LLEN', key)
@@ -88,4 +85,4 @@ function gates.sliding_log(gate, name, cost)
   return 0, remaining - cost, gate.per
 end
 
-function passGate(gate, name, cost) return gates[gate.mode](gate, name, cost) end
+function passGate(gate, name, cost) return gates[gate.mode](gate, core .. gate.key .. name, cost) end

@@ -1,6 +1,6 @@
 -- A stored job's moves from state to state, to its end. Needs job.
 
-local loadJob, leave, dropResult, keepResult, dropBody, arrive, move, commit
+local loadJob, leave, dropResult, keepResult, dropBody, bury, announce, arrive, move, commit
 -- private
 
 local RESULT_OVERHEAD = 200 -- about what Redis spends on a result besides its bytes
@@ -51,10 +51,8 @@ end
 
 -- Leaves only the header of a job that is done, expired or canceled, and lists it
 -- by the time of its end, which is made unique to serve as a cursor.
-local function bury(t, job)
-  if job.spilled == 1 then dropBody(job) end
-  job.cost, job.lease, job.spilled = '', '', 0
-  defer('HSET', ':jobs', job.ref, encodeJob(job, ''))
+function bury(t, job, header)
+  defer('HSET', ':jobs', job.ref, header)
   store.endedAt = store.endedAt < now and now or store.endedAt + 1
   local suffix = ':' .. job.state .. ':' .. t.name
   defer('RPUSH', suffix, pack('>I7c0', store.endedAt, job.id))
@@ -69,8 +67,7 @@ local function bury(t, job)
   end
 end
 
-local function announce(job)
-  tally(job.state, 1)
+function announce(job)
   if store.watchedUntil > now then settledRefs[#settledRefs + 1] = job.ref end
   for i = 1, #plan.sinks do
     announced = true
@@ -83,13 +80,17 @@ function arrive(t, job, state, at)
   local code = CODES[state]
   job.state, job.at = state, at and floor(at) or now
   if code > CODES.failed then
-    bury(t, job)
+    dropBody(job)
+    job.cost, job.lease, job.spilled = '', '', 0
+    bury(t, job, encodeJob(job, ''))
   else
     count(t, job, 1, job.size)
     defer('HSET', ':jobs', job.ref, encodeJob(job))
     index(t, job)
   end
-  if code > CODES.running then announce(job) end
+  if code <= CODES.running then return end
+  tally(state, 1)
+  announce(job)
 end
 
 function move(t, job, state, at)

@@ -1,7 +1,7 @@
 -- What each verdict does to a job and its queue, and what a lost worker leaves
 -- behind. Needs move and brake.
 
-local settle, eachLease, reap
+local settle, settleRun, eachLease, reap
 -- private
 
 local LONGEST_BACKOFF = 300 * SECOND
@@ -46,9 +46,13 @@ local function reachOf(t, report)
   return (report.reach == 'tenant' or report.reach == '' and t.plan.ownLimit) and t or shared
 end
 
+local function noteHealth(t, job)
+  noteAnswer(t, job)
+  if isOpen(shared) or not t.plan.ownTarget then noteAnswer(shared, job) end
+end
+
 local function answered(t, job, report, state)
-  if t.brake then noteAnswer(t, job) end
-  if shared.brake and (isOpen(shared) or not t.plan.ownTarget) then noteAnswer(shared, job) end
+  noteHealth(t, job)
   if report.wait > 0 then hold(reachOf(t, report), report.wait, 'throttled', 'the downstream has no allowance left') end
   arrive(t, job, state)
 end
@@ -106,11 +110,11 @@ function verdicts.unsent(t, job)
 end
 
 -- Records the outcome of the job's lease, on time or late. A run's entries in
--- `running` all have its first slot, so the worker gives the job's own.
-function settle(job, report, slot)
+-- `running` all have its first slot, so the report gives the job's own.
+function settle(job, report, result)
   local t = tenant(job.name)
   leave(t, job)
-  job.lease, job.at = '', slot or job.at
+  job.lease, job.at = '', job.state == 'running' and report.slot or job.at
   if report.unused == 1 and job.state == 'running' then
     refundQuotas(t, job)
     refundQuotas(shared, job)
@@ -118,7 +122,7 @@ function settle(job, report, slot)
   if report.verdict ~= 'unsent' then
     tally('sent', 1)
     job.reason = report.reason
-    keepResult(job, report.status, report.result)
+    keepResult(job, report.status, result or '')
   end
   if report.cost ~= '' then
     local costs = cjson.decode(report.cost)
@@ -126,6 +130,25 @@ function settle(job, report, slot)
     t.vtime = t.vtime + correct(shared, job, costs) / t.plan.weight
   end
   verdicts[report.verdict](t, job, report)
+  return t
+end
+
+-- Records that running jobs of one tenant are done at their first attempt, which
+-- most are. The worker gives their final headers, so their records go unread.
+function settleRun(report, refs, headers, results)
+  local t, n = tenant((unpackValues('s', refs[1]))), #refs
+  local job, idAt = {state = 'done', at = report.slot, attempts = 1}, #t.name + 2
+  count(t, {state = 'running'}, -n, -report.bytes)
+  tally('sent', n)
+  tally('done', n)
+  noteHealth(t, job)
+  for i = 1, n do
+    job.ref, job.id, job.answered = refs[i], sub(refs[i], idAt), 0
+    defer('HDEL', ':running', refs[i])
+    keepResult(job, report.status, results[i] or '')
+    bury(t, job, headers[i])
+    announce(job)
+  end
   return t
 end
 
@@ -153,8 +176,8 @@ local function interrupt(job)
   leave(t, job)
   job.mark, job.reason = INTERRUPTED, 'the worker was lost before it reported'
   if not mayRepeat(t, job) then return arrive(t, job, 'unknown') end
-  -- A job that keeps killing its worker must run out of attempts.
-  if job.spared >= STEP_ASIDE then
+  -- A job that keeps killing its Go handler must run out of attempts.
+  if job.spared >= PATIENCE and not t.plan.http then
     if job.attempts >= plan.attempts then job.lease = '' end -- it gives up its room, so it cannot come back
     return retryOrFail(t, job, 0)
   end
