@@ -9,7 +9,7 @@ import (
 
 // A Directive is an error by which a [Handler] steers its job. The functions
 // that return one cover the usual cases.
-type Directive struct {
+type Directive struct { //nolint:errname // it steers, and may even mean success
 	Verdict queue.Verdict
 	// Wait and Reach are as in [queue.Outcome].
 	Wait  time.Duration

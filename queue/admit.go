@@ -33,8 +33,7 @@ func (s *shard) enqueue(ctx context.Context, offers []*offer) error {
 func (s *shard) admit(ctx context.Context, offers []*offer) (untidy bool, err error) {
 	slices.SortStableFunc(offers, func(a, b *offer) int { return strings.Compare(a.Tenant, b.Tenant) })
 	n := len(offers)
-	args := make([]any, 3+2*n)
-	args[0], args[1], args[2] = s.version, n, packRuns(offers)
+	args := append(make([]any, 0, 3+2*n), s.version, n, packRuns(offers))[:3+2*n]
 	for i, o := range offers {
 		if args[3+i], args[3+n+i] = o.key(), o.record; o.spilled != nil {
 			args = append(args, o.spilled)

@@ -89,12 +89,12 @@ func (r *rig) add(job queue.Job) queue.Receipt {
 	return receipt
 }
 
-func (r *rig) refused(job queue.Job, kind error) *queue.RefusedError {
+func (r *rig) refused(job queue.Job, kind error) queue.RefusedError {
 	r.Helper()
 	_, err := r.offer(job)
 	r.is(err, kind)
 	refusal, _ := errors.AsType[*queue.RefusedError](err)
-	return refusal
+	return *refusal
 }
 
 // fill adds n copies of job, with the ids 0 to n-1.

@@ -78,14 +78,15 @@ func (s *shard) replanTenants(ctx context.Context, revision int64, d *downstream
 			named[name] = ""
 		}
 	}
-	scan := s.client.rdb.HScan(ctx, s.key(":named"), 0, "", installBatch).Iterator()
-	for scan.Next(ctx) {
-		if name := scan.Val(); scan.Next(ctx) {
-			named[name] = scan.Val()
+	for cursor, more := uint64(0), true; more; more = cursor != 0 {
+		pairs, next, err := s.client.rdb.HScan(ctx, s.key(":named"), cursor, "", installBatch).Result()
+		if err != nil {
+			return unavailable(err)
 		}
-	}
-	if err := scan.Err(); err != nil {
-		return unavailable(err)
+		for pair := range slices.Chunk(pairs, 2) {
+			named[pair[0]] = pair[1]
+		}
+		cursor = next
 	}
 	for names := range slices.Chunk(slices.Collect(maps.Keys(named)), installBatch) {
 		var changes []tenantChange

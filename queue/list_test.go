@@ -83,16 +83,16 @@ func TestStatsNameTheBlock(t *testing.T) {
 	r := setup(t, queue.Downstream{Rate: queue.PerMinute(1), Tenants: map[string]queue.Tenant{"own": {Rate: perHour(1)}}})
 	block := func(name string) string {
 		b := r.stats(name).Block
-		return fmt.Sprintln(b.Cause, b.Shared, b.Detail, !b.Until.IsZero())
+		return fmt.Sprintf("%s %q shared=%v timed=%v", b.Cause, b.Detail, b.Shared, !b.Until.IsZero())
 	}
 	r.fill(2, queue.Job{Tenant: "own"})
-	equal(r, "block", block("own"), "no_worker true  false\n")
+	equal(r, "block", block("own"), `no_worker "" shared=true timed=false`)
 	r.timeline(1)
 	r.add(queue.Job{Tenant: "other"})
-	equal(r, "block", block("own"), "rate false 1/h true\n")
-	equal(r, "block", block("other"), "rate true 1/m true\n")
+	equal(r, "block", block("own"), `rate "1/h" shared=false timed=true`)
+	equal(r, "block", block("other"), `rate "1/m" shared=true timed=true`)
 	r.ok(r.Pause(t.Context(), tenant("other")))
-	equal(r, "block", block("other"), "paused false  false\n")
+	equal(r, "block", block("other"), `paused "" shared=false timed=false`)
 	r.pass(5 * time.Minute)
 	equal(r, "calls while paused", len(r.book(1, 0)), 0)
 	between(r, "oldest", r.total().Oldest, 5*time.Minute, 6*time.Minute)

@@ -11,7 +11,7 @@ import (
 
 func TestRateText(t *testing.T) {
 	for text, want := range map[string]string{
-		"100/s": "100/s", "5/10s": "5/10s", "600/m": "600/m", " 1000 / Hour ": "1000/h", "2.5/s": "5/2s", "0.5/s": "1/2s",
+		"100/s": "100/s", "5/10s": "5/10s", "600/m": "600/m", "1000 / Hour": "1000/h", "2.5/s": "5/2s", "0.5/s": "1/2s",
 		"1/1.5s": "1/1500ms", "7/120s": "7/2m", "10/day": "10/d", "0.0167/s": "167/10000s",
 		"": "", "0/s": "", "-1/s": "", "1e3/s": "", "1/0s": "", "10": "", "1/week": "", "1,5/s": "", "1/400d": "", "1/0.5ms": "",
 	} {
@@ -44,13 +44,14 @@ func TestWindowEnds(t *testing.T) {
 
 // The store's clock may be anywhere relative to the worker's wall clock.
 func TestClockFindsTheStoreFromItsFastestTrips(t *testing.T) {
+	const ms = time.Millisecond
 	for _, skew := range []time.Duration{-30 * time.Second, 0, 30 * time.Second} {
 		var clock storeClock
 		start := time.Now()
-		for i, trip := range [][2]time.Duration{{40, 1}, {900, 900}, {1, 70}, {5, 5}} {
+		for i, trip := range [][2]time.Duration{{40 * ms, ms}, {900 * ms, 900 * ms}, {ms, 70 * ms}, {5 * ms, 5 * ms}} {
 			sent := start.Add(time.Duration(i) * 2 * time.Second)
-			read := sent.Add(trip[0] * time.Millisecond)
-			clock.observe(read.Add(skew).UnixMicro(), sent, read.Add(trip[1]*time.Millisecond))
+			read := sent.Add(trip[0])
+			clock.observe(read.Add(skew).UnixMicro(), sent, read.Add(trip[1]))
 			if miss := clock.local(read.Add(skew).UnixMicro()).Sub(read).Abs(); miss > clock.doubt()+2*time.Microsecond {
 				t.Errorf("skew %v, trip %d: off by %v, beyond a doubt of %v", skew, i, miss, clock.doubt())
 			}

@@ -111,7 +111,7 @@ func (m *model) settle() {
 			queue.VerdictDenied, queue.VerdictThrottle, queue.VerdictPause, queue.VerdictNoAnswer, queue.VerdictHold, queue.VerdictUnsent,
 		})
 		if verdict == queue.VerdictUnsent {
-			m.sent = slices.DeleteFunc(m.sent, func(l queue.Lease) bool { return l.ID == lease.ID && l.Slot == lease.Slot })
+			m.sent = slices.DeleteFunc(m.sent, func(l queue.Lease) bool { return l.ID == lease.ID && l.Slot.Equal(lease.Slot) })
 		}
 		m.book(0, 0, queue.Outcome{Lease: &lease, Verdict: verdict, Result: queue.Result{Body: pick(m, [][]byte{nil, []byte("answer")})}})
 	}

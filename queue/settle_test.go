@@ -2,9 +2,12 @@ package queue_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/shaper/shaper/internal/eventually"
 	"github.com/shaper/shaper/queue"
@@ -216,11 +219,14 @@ func TestResultsAreBounded(t *testing.T) {
 		result := queue.Result{Status: 201, Header: queue.Header{"A": "b"}, Body: make([]byte, size)}
 		r.book(0, 0, queue.Outcome{Lease: r.next(), Verdict: queue.VerdictDone, Result: result})
 	}
-	var got []string
-	for _, job := range r.list(queue.JobQuery{Scope: everyone, Results: true}) {
-		got = append(got, fmt.Sprintln(job.State, job.Result.Status, job.Result.Header, len(job.Result.Body), job.Result.Evicted, job.Result.Truncated))
+	var got []queue.Result
+	for _, job := range r.list(queue.JobQuery{Scope: everyone, State: queue.Done, Results: true}) {
+		got = append(got, *job.Result)
 	}
-	equal(r, "results", strings.Join(got, ""), "done 201 map[] 0 true false\ndone 201 map[A:b] 1000 false false\ndone 201 map[A:b] 1000 false true\n")
+	header, body := queue.Header{"A": "b"}, make([]byte, 1000)
+	equal(r, "difference", cmp.Diff([]queue.Result{
+		{Status: 201, Evicted: true}, {Status: 201, Header: header, Body: body}, {Status: 201, Header: header, Body: body, Truncated: true},
+	}, got), "")
 }
 
 func TestEverythingKeptIsLetGo(t *testing.T) {
@@ -252,7 +258,7 @@ func TestEverythingKeptIsLetGo(t *testing.T) {
 	eventually.True(t, "their tenants to go", func() bool { return r.total().Tenants == 1 })
 	var left []string
 	for _, key := range r.server.Client().Keys(t.Context(), "shaper:{api}:*").Val() {
-		if name := strings.TrimPrefix(key, "shaper:{api}:"); !strings.Contains("named totals workers idle names ranks", name) {
+		if name := strings.TrimPrefix(key, "shaper:{api}:"); !slices.Contains(strings.Fields("named totals workers idle names ranks"), name) {
 			left = append(left, name)
 		}
 	}

@@ -31,7 +31,7 @@ function charge(scope, job, slot, calendars)
     if not limit.calendar then
       gauge[1], gauge[2], gauge[3] = slot, debtAt(gauge, gapOf(limit, scope.pace), slot) + cost, cost
     elseif openQuota(scope, limit, slot) then
-      gauge[2] = gauge[2] + cost
+      gauge[2], gauge[3] = gauge[2] + cost, min(gauge[3], floor(slot) - store.offset)
     else
       gauge[1], gauge[2], gauge[3] = calendars[limit.calendar], cost, floor(slot) - store.offset
     end

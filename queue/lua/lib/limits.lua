@@ -5,7 +5,7 @@
 -- spent. A job goes once the debt is paid and is charged afterwards, which is
 -- why a costly job cannot starve.
 --
--- A quota's gauge is {end of the window, used, first charge}, by the wall clock.
+-- A quota's gauge is {end of the window, used, earliest charge}, by the wall clock.
 
 local gapOf, costOf, debtAt, openQuota, obstacle, beyondLimits
 -- private
