@@ -136,6 +136,19 @@ func TestThrottleHoldsItsScopeAndKeepsOrder(t *testing.T) {
 	equal(r, "pace in the end", r.total().Pace, 1)
 }
 
+func TestEachThrottleSlowsToWhatWasAccepted(t *testing.T) {
+	r := setup(t, queue.Downstream{Rate: queue.PerMinute(200), Concurrency: roomy})
+	r.fill(400, queue.Job{})
+	for _, accepted := range []int{120, 200} {
+		r.timeline(accepted)
+		refused := r.book(1, time.Hour)
+		r.pass(time.Until(refused[0].Slot))
+		r.book(0, 0, queue.Outcome{Lease: &refused[0], Verdict: queue.VerdictThrottle, Wait: time.Minute})
+		between(r, "pace", r.total().Pace, 0.42, 0.6)
+		r.pass(time.Minute)
+	}
+}
+
 func TestJobThrottledForEverStepsAsideAndEnds(t *testing.T) {
 	r := setup(t, queue.Downstream{Attempts: 1, Backoff: time.Millisecond, MaxWait: time.Millisecond})
 	stuck := r.add(queue.Job{ID: "stuck"}).Ref

@@ -35,7 +35,7 @@ local function slowDown(scope, slot)
   local brake, window = scope.brake, scope.plan.window
   local ceiling = BLIND_CUT * scope.pace
   if scope.gauges.used then
-    local unsent = max(0, recovered(scope) - slot) * scope.pace
+    local unsent = max(0, paidOff(scope) - slot) * scope.pace
     ceiling = 0.98 * (windowTotal(meter(scope, 'used', window, 0, slot), window, slot) - unsent) / window
   end
   brake.ceiling = max(SLOWEST_PACE, DEEPEST_CUT * scope.pace, min(ceiling, scope.pace))

@@ -5,7 +5,7 @@
 -- it go; or idle, by when it may be forgotten. In none, it waits for an event.
 
 local NOWHERE, READY, PARKED, IDLE, PLACES, LINGER, TROUBLED, CONTENDING, LAGGED, LIGHT, rouse, tidyBy,
-  recovered, park, schedule, defer, flush, isFull, save
+  paidOff, recovered, park, schedule, defer, flush, isFull, save
 -- private
 
 NOWHERE, READY, PARKED, IDLE = 0, 1, 2, 3
@@ -21,16 +21,22 @@ rouse = false -- whether sleeping workers have something new to look at
 
 function tidyBy(at) store.tidyAt = min(store.tidyAt, at) end
 
--- When the scope's limits will have nothing left to remember.
-function recovered(scope, quotas)
-  local at = scope.brake and max(scope.brake.hold, scope.pace < 1 and now + LINGER or 0) or 0
+-- When the scope's rates will be paid off, at full pace.
+function paidOff(scope)
+  local at = 0
   for _, limit in ipairs(scope.plan.limits) do
-    local gauge = scope.gauges[limit.id]
-    if gauge and not limit.calendar then
-      at = max(at, gauge[1] + gauge[2] * gapOf(limit, 1))
-    elseif gauge and quotas and gauge[2] > 0 then
-      at = max(at, gauge[1] + store.offset)
-    end
+    local gauge = not limit.calendar and scope.gauges[limit.id]
+    if gauge then at = max(at, gauge[1] + gauge[2] * gapOf(limit, 1)) end
+  end
+  return at
+end
+
+-- When the tenant will have nothing left to remember.
+function recovered(t)
+  local at = max(paidOff(t), t.brake and t.brake.hold or 0, t.pace < 1 and now + LINGER or 0)
+  for _, limit in ipairs(t.plan.limits) do
+    local gauge = limit.calendar and t.gauges[limit.id]
+    if gauge and gauge[2] > 0 then at = max(at, gauge[1] + store.offset) end
   end
   return at
 end
@@ -63,7 +69,7 @@ function schedule(t, at)
     t.place, t.score = NOWHERE, 0
   else
     -- Staying until the shared rates are paid keeps a costly job on its record.
-    t.place, t.score = IDLE, max(now + LINGER, recovered(t, true), recovered(shared))
+    t.place, t.score = IDLE, max(now + LINGER, recovered(t), paidOff(shared))
     tidyBy(t.score)
   end
 end

@@ -96,7 +96,7 @@ local function forgetIdle()
   local names, nextAt = overdue(':idle', now, TIDY_BATCH)
   for _, name in ipairs(names) do
     local t = tenant(name)
-    if not t.changed and recovered(t, true) > now then
+    if not t.changed and recovered(t) > now then
       schedule(t, now)
     elseif not t.changed then
       tenants[name] = nil
