@@ -36,19 +36,19 @@ downstreams:
   pay:
     <<: *common
     url: $API/pay
-    rate: 2000/s
+    rate: 3500/s
     tenants:
-      large: {capacity: 4000, weight: 2}
-      plain: {capacity: 3000}
+      large: {capacity: 8000, weight: 2}
+      plain: {capacity: 5000}
       small: {capacity: 500}
       paced: {capacity: 500, rate: 100/s, margin: %[1]v}
   sync:
     <<: *common
     url: $API/sync
-    rate: 2000/s
+    rate: 3500/s
     idempotent: true
-    capacity: 7000
-    tenants: {a: {capacity: 3000}, b: {capacity: 3000}, c: {capacity: 3000}}
+    capacity: 12000
+    tenants: {a: {capacity: 5000}, b: {capacity: 5000}, c: {capacity: 5000}}
   spread:
     url: $API/spread
     shards: 2
@@ -71,13 +71,12 @@ type trial struct {
 	store        func(*testing.T) store
 	config       string
 	jobs, faults int
-	// batch is the jobs in a producer's request, and storeRest the time between Redis's faults.
-	batch     int
+	// storeRest is the time between Redis's faults.
 	storeRest time.Duration
 }
 
 func TestShortRun(t *testing.T) {
-	trial{oneServer, shortConfig, 1500, 10, 30, 3 * time.Second}.run(t)
+	trial{oneServer, shortConfig, 1500, 10, 3 * time.Second}.run(t)
 }
 
 func TestFullRun(t *testing.T) {
@@ -88,12 +87,12 @@ func TestFullRun(t *testing.T) {
 		quarters int
 		rest     time.Duration
 	}{
-		{"OneServer", oneServer, 1, 10 * time.Second},
+		{"OneServer", oneServer, 1, 12 * time.Second},
 		{"Sentinel", sentinel, 1, 5 * time.Second},
 		{"Cluster", cluster, 2, 4 * time.Second},
 	} {
 		share := func(total int) int { return (total*part.quarters + 3) / 4 }
-		t.Run(part.name, trial{part.store, fmt.Sprintf(fullConfig, *margin), share(*wantJobs), share(*wantFaults), 250, part.rest}.run)
+		t.Run(part.name, trial{part.store, fmt.Sprintf(fullConfig, *margin), share(*wantJobs), share(*wantFaults), part.rest}.run)
 	}
 }
 
@@ -157,7 +156,7 @@ func (tr trial) run(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(w.downstreams)) {
 		for _, tenant := range slices.Sorted(maps.Keys(w.downstreams[name].Tenants)) {
 			p, r := &producer{w, queue.Scope{Downstream: name, Tenant: tenant}, urls, answers}, fork()
-			actors.Go(func() { p.run(ctx, r, tr.batch) })
+			actors.Go(func() { p.run(ctx, r) })
 			urls = slices.Concat(urls[1:], urls[:1])
 		}
 	}

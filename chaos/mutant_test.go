@@ -26,7 +26,7 @@ type mutation struct {
 }
 
 var mutations = []mutation{
-	{"Fencing", "queue/lua/claim.lua", " and job.lease == lease", "", reportTwice, history.NoneRepeated},
+	{"Fencing", "queue/lua/claim.lua", "return lease == latest", "return true", reportTwice, history.NoneRepeated},
 	{"Forfeiting", "drain/attempt.go", "now.After(a.lease.Cutoff)", "false", wakeLate, history.WithinRate},
 }
 

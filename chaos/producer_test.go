@@ -76,10 +76,11 @@ type producer struct {
 	tally *tally
 }
 
-var producerClient = &http.Client{Timeout: 3 * time.Second}
+var producerClient = &http.Client{Timeout: 2 * time.Second}
 
 // run makes new orders until ctx ends, and returns when none is left in doubt.
-func (p *producer) run(ctx context.Context, r *rand.Rand, batch int) {
+func (p *producer) run(ctx context.Context, r *rand.Rand) {
+	batch := p.downstreams[p.Downstream].Tenants[p.Tenant].Capacity / 6
 	var pending []*order
 	for number := 0; ctx.Err() == nil; pending = p.offer(pending) {
 		for ; len(pending) < batch; number++ {
