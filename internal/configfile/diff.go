@@ -3,9 +3,7 @@ package configfile
 import (
 	"fmt"
 	"maps"
-	"net/url"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,55 +124,23 @@ func compare(before, after []setting, downstream queue.Downstream) []Change {
 	return changes
 }
 
-const hidden = "(hidden)"
+// A change is logged, so it hides more than the API does.
+var mask = secret.Mask{Mark: "(hidden)"}
 
 // shown returns the value as it may appear in a terminal or a log.
 func (s setting) shown() string {
-	_, key := splitScope(s.path[2:])
-	switch {
+	text := s.value
+	switch _, key := splitScope(s.path[2:]); {
 	case len(key) == 0:
-		return s.value
 	case key[0] == "headers" || key[len(key)-1] == "secret":
-		if !secret.IsReference(authScheme.ReplaceAllString(s.value, "")) {
-			return hidden
-		}
+		text = mask.Header(key[len(key)-1], text)
 	case key[len(key)-1] == "url":
-		return shownURL(s.value)
+		text = mask.URL(text)
 	}
-	if strings.ContainsFunc(s.value, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(s.value)
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
 	}
-	return s.value
-}
-
-var (
-	authScheme = regexp.MustCompile(`^(?i:basic|bearer|bot|token) `)
-	// Some APIs take their key in the path, so only these segments are shown.
-	harmlessSegment = regexp.MustCompile(`^(|api|admin|graphql|v\d{1,2}|\d{4}-\d\d(-\d\d)?)$`)
-)
-
-func shownURL(text string) string {
-	if secret.IsReference(text) {
-		return text
-	}
-	u, err := (&secret.Resolver{Expand: func(string) (string, error) { return "0", nil }}).URL(text)
-	if err != nil || !strings.Contains(text, u.Host) {
-		return hidden
-	}
-	segments := strings.Split(u.Path, "/")
-	for i, segment := range segments {
-		if !harmlessSegment.MatchString(segment) {
-			segments[i] = "..."
-		}
-	}
-	shown := (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: strings.Join(segments, "/")}).String()
-	if u.User != nil {
-		shown = strings.Replace(shown, "://", "://...@", 1)
-	}
-	if u.RawQuery != "" {
-		shown += "?..."
-	}
-	return shown
+	return text
 }
 
 // splitScope splits a path below a downstream into the tenant settings that it

@@ -53,12 +53,12 @@ func TestDiffHidesCredentials(t *testing.T) {
 		"callback: {url: 'https://example.com/${secret:path}', secret: '${secret:hook}'}",
 		"tenants: {headers: {headers: {url: hunter2}, weight: 2}}")
 	equal(t, []string{
-		"~ url: https://...@example.com/v1/...?... -> https://example.com/v2",
+		"~ url: https://(hidden)@example.com/v1/(hidden)?(hidden) -> https://example.com/v2",
 		"~ headers.A: (hidden) -> (hidden)",
 		"~ headers.B: (hidden) -> Bearer ${secret:b}",
-		"+ headers.C: (hidden)",
+		"+ headers.C: (hidden)${secret:c}",
 		`+ responses.0: "{when: true, then: fail, reason: \x1b[2J}"`,
-		"+ callback.url: https://example.com/...",
+		"+ callback.url: https://example.com/${secret:path}",
 		"+ callback.secret: ${secret:hook}",
 		"+ tenants.headers.headers.url: (hidden)",
 		"+ tenants.headers.weight: 2",
