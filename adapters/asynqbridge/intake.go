@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/shaper/shaper/internal/sleep"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -54,10 +55,7 @@ func Intake(ctx context.Context, client *queue.Client, rdb redis.UniversalClient
 			pause = min(max(2*pause, minPoll), maxPoll)
 		}
 		failing = err != nil
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		sleep.For(ctx, pause)
 	}
 	return nil
 }

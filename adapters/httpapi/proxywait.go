@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shaper/shaper/internal/sleep"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -29,7 +30,7 @@ func (s *Server) await(ctx context.Context, receipt queue.Receipt) (queue.Status
 		if err == nil || waiting.Err() == nil && !storeFailed(err) {
 			return job, err
 		}
-		_ = sleep(waiting, outagePause)
+		sleep.For(waiting, outagePause)
 	}
 	if receipt.Duplicate {
 		return queue.Status{}, errShuttingDown
@@ -59,7 +60,7 @@ func (s *Server) withdraw(ctx context.Context, ref queue.Ref) (queue.Status, err
 		case err == nil, errors.Is(err, queue.ErrWrongState):
 			reached = time.Now()
 			time.Sleep(runningPause)
-		case !storeFailed(err), time.Since(reached) > withdrawOutage, sleep(s.closing, outagePause) != nil:
+		case !storeFailed(err), time.Since(reached) > withdrawOutage, !sleep.For(s.closing, outagePause):
 			return job, err
 		}
 	}
@@ -75,7 +76,7 @@ func (s *Server) withdrawLater(ctx context.Context, ref queue.Ref) {
 		defer s.waits.give(1)
 		ctx := context.WithoutCancel(ctx)
 		// A store that has just woken may answer this look before it reads the enqueue.
-		if _, err := s.withdraw(ctx, ref); errors.Is(err, queue.ErrNotFound) && sleep(s.closing, time.Second) == nil {
+		if _, err := s.withdraw(ctx, ref); errors.Is(err, queue.ErrNotFound) && sleep.For(s.closing, time.Second) {
 			_, _ = s.withdraw(ctx, ref)
 		}
 	}()

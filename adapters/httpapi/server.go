@@ -16,7 +16,6 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"go.opentelemetry.io/otel/propagation"
@@ -146,14 +145,4 @@ func (s *Server) problem(ctx context.Context, err error) *api.Problem {
 		s.opts.Logger.ErrorContext(ctx, "request failed", "error", err)
 	}
 	return problem
-}
-
-// sleep waits for d, or returns ctx's error.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

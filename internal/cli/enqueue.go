@@ -15,7 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/internal/jobfile"
+	"github.com/shaper/shaper/internal/sleep"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -170,7 +172,7 @@ func (e *enqueuer) enqueueOne(ctx context.Context, scope queue.Scope) error {
 		case answer.AlreadySeen:
 			e.out.line("Skipped job %s as already seen; it is %s.", answer.ID, answer.State)
 		case answer.State == queue.Waiting:
-			e.out.line("Enqueued job %s, number %s in line.", answer.ID, number(answer.Position))
+			e.out.line("Enqueued job %s, number %s in line.", answer.ID, human.Number(answer.Position))
 		default:
 			e.out.line("Enqueued job %s, %s.", answer.ID, answer.State)
 		}
@@ -185,9 +187,7 @@ func (c *client) doPatiently(ctx context.Context, req request, worthWaiting func
 		if !ok || problem.Status != http.StatusTooManyRequests || !worthWaiting(problem) {
 			return status, body, err
 		}
-		select {
-		case <-time.After(pauseFor(problem.RetryAfterMs)):
-		case <-ctx.Done():
+		if !sleep.For(ctx, pauseFor(problem.RetryAfterMs)) {
 			return 0, nil, ctx.Err()
 		}
 	}

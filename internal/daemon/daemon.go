@@ -22,14 +22,15 @@ import (
 	"github.com/shaper/shaper/internal/privateredis"
 	"github.com/shaper/shaper/internal/redisconn"
 	"github.com/shaper/shaper/internal/secret"
+	"github.com/shaper/shaper/internal/sleep"
 	"github.com/shaper/shaper/queue"
 )
 
 // DefaultListen is where shaperd serves unless told otherwise.
 const DefaultListen = "127.0.0.1:8417"
 
-// ErrAborted is what [Daemon.Run] returns after a hard stop.
-var ErrAborted = errors.New("stopped hard; calls in progress were cut off")
+// errAborted is what [Daemon.Run] returns after a hard stop.
+var errAborted = errors.New("stopped hard; calls in progress were cut off")
 
 // Options say how to run. All but Listen may be left zero.
 type Options struct {
@@ -190,14 +191,14 @@ func (d *Daemon) Run(ctx context.Context) (err error) {
 	d.api.FailReadiness()
 	web.shedConnections()
 	d.log.Info("stopping once the calls in progress have finished; a second signal cuts them off")
-	sleep(d.aborted, d.door.shutdownDelay)
+	sleep.For(d.aborted, d.door.shutdownDelay)
 
 	d.api.BeginShutdown()
 	stopWork()
 	web.shutdown(d.aborted, drained)
 	<-drained
 	if d.aborted.Err() != nil {
-		return ErrAborted
+		return errAborted
 	}
 	d.log.Info("stopped")
 	return err
@@ -223,14 +224,4 @@ func (d *Daemon) Close() {
 		release()
 	}
 	d.closers = nil
-}
-
-// sleep reports whether the whole wait passed before ctx ended.
-func sleep(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return true
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/shaper/shaper/adapters/httpcall"
 	"github.com/shaper/shaper/adapters/webhook"
 	"github.com/shaper/shaper/drain"
+	"github.com/shaper/shaper/internal/sleep"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -84,7 +85,7 @@ func (d *Daemon) announce(revision queue.Revision) {
 func (d *Daemon) persist(ctx context.Context, t task) {
 	for {
 		err := t.run(ctx, d)
-		if err == nil || !sleep(ctx, retryPause) {
+		if err == nil || !sleep.For(ctx, retryPause) {
 			return
 		}
 		d.log.Warn("trying again", "error", err)

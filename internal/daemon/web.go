@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 const (
@@ -55,13 +57,13 @@ func (w *web) shedConnections() { w.leaving.Store(true) }
 // drained is closed or until aborted ends.
 func (w *web) shutdown(aborted context.Context, drained <-chan struct{}) {
 	_ = w.listener.Close()
-	sleep(aborted, lastRequests)
+	sleep.For(aborted, lastRequests)
 
 	ctx, giveUp := context.WithCancel(aborted)
 	defer giveUp()
 	go func() {
 		<-drained
-		sleep(ctx, stragglers)
+		sleep.For(ctx, stragglers)
 		giveUp()
 	}()
 	if w.server.Shutdown(ctx) != nil {

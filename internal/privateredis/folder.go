@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 const (
@@ -59,10 +61,8 @@ func (f *folder) acquire(ctx context.Context) error {
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			return os.NewSyscallError("lock "+f.path, err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, 20*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 	return fmt.Errorf("another shaperd is using the data folder %s; give this one its own --data-dir, or give both one --redis", f.path)

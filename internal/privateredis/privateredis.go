@@ -21,6 +21,7 @@ import (
 
 	"github.com/shaper/shaper/internal/child"
 	"github.com/shaper/shaper/internal/redisconn"
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 const (
@@ -100,10 +101,8 @@ func (s *Server) supervise(ctx context.Context, process *child.Process) {
 // relaunch keeps trying, ever more slowly, and returns nil once ctx has ended.
 func (s *Server) relaunch(ctx context.Context) *child.Process {
 	for pause := restartPause; ; pause = min(2*pause, 20*restartPause) {
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pause) {
 			return nil
-		case <-time.After(pause):
 		}
 		process, err := s.launch(ctx)
 		if err == nil || ctx.Err() != nil {
