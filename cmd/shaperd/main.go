@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime/debug"
-	"strings"
 	_ "time/tzdata" // quotas name time zones, and a container may have none
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
+
+	"github.com/shaper/shaper/internal/program"
 )
 
 func main() {
@@ -22,7 +21,7 @@ func main() {
 
 func newRoot() *cobra.Command {
 	root := newServe()
-	root.Version = version()
+	root.Version = program.Version()
 	root.SilenceUsage, root.SilenceErrors = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
@@ -33,29 +32,12 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().TextVar(&level, "log-level", slog.LevelInfo, "the lowest `level` logged: debug, info, warn or error")
 	format := root.PersistentFlags().String("log-format", "text", "the `format` of the log: text or json")
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if err := readVariables(cmd.Flags()); err != nil {
+		if err := program.ReadVariables(cmd.Flags(), os.Getenv); err != nil {
 			return err
 		}
 		return setLogger(*format, level)
 	}
 	return root
-}
-
-// readVariables sets each flag that was not given from its variable: --data-dir
-// from SHAPER_DATA_DIR.
-func readVariables(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "SHAPER_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := os.Getenv(name)
-		builtIn := flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil
-		if err != nil || value == "" || flag.Changed || builtIn {
-			return
-		}
-		if err = flags.Set(flag.Name, value); err != nil {
-			err = fmt.Errorf("%s: %w", name, err)
-		}
-	})
-	return err
 }
 
 func setLogger(format string, level slog.Level) error {
@@ -69,11 +51,4 @@ func setLogger(format string, level slog.Level) error {
 		return fmt.Errorf("--log-format %q is not text or json", format)
 	}
 	return nil
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "(unknown)"
 }

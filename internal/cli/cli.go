@@ -7,13 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/shaper/shaper/internal/program"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -65,7 +64,7 @@ func (a *app) rootCommand() *cobra.Command {
   shaperctl explain sms acme            # what is this tenant waiting on?
   shaperctl enqueue sms --file jobs.csv
   shaperctl apply --file shaper.yaml --dry-run`,
-		Version:       version(),
+		Version:       program.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -88,14 +87,6 @@ func (a *app) rootCommand() *cobra.Command {
 	return root
 }
 
-// version is the module's, which the go command stamps into the program.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "unknown"
-}
-
 // run makes do a cobra command's RunE, with a.api ready for it.
 func (a *app) run(do func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
@@ -112,21 +103,17 @@ func (a *app) run(do func(ctx context.Context, args []string) error) func(*cobra
 }
 
 // readEnvironment gives each flag that was left out the value of its variable.
-func (a *app) readEnvironment(flags *pflag.FlagSet) (err error) {
+func (a *app) readEnvironment(flags *pflag.FlagSet) error {
 	if flags.Changed("server") && flags.Changed("redis") {
 		return errors.New("give --server or --redis, not both")
 	}
 	// SHAPER_REDIS may be meant for shaperd, so any word of a server outranks it.
 	serverNamed := flags.Changed("server") || a.sys.Getenv("SHAPER_SERVER") != ""
-	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "SHAPER_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := a.sys.Getenv(name)
-		if value == "" || flag.Changed || flag.Name == "redis" && serverNamed {
-			return
+	err := program.ReadVariables(flags, func(name string) string {
+		if name == "SHAPER_REDIS" && serverNamed {
+			return ""
 		}
-		if fault := flag.Value.Set(value); fault != nil {
-			err = fmt.Errorf("%s: %w", name, fault)
-		}
+		return a.sys.Getenv(name)
 	})
 	if a.output != "table" && !a.json() {
 		return fmt.Errorf("the output format is table or json, not %q", a.output)
