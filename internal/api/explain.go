@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -62,17 +63,17 @@ func Explain(s queue.Stats, now time.Time) string {
 	var text sentences
 	if s.Full {
 		text.add("Full, so new jobs are refused: it holds %s of %s jobs, %s of %s%s.",
-			humanize.Comma(int64(s.Depth)), humanize.Comma(int64(s.Capacity)), size(s.Bytes), size(s.MaxBytes), failedJobs(s.Failed))
+			human.Number(s.Depth), human.Number(s.Capacity), size(s.Bytes), size(s.MaxBytes), failedJobs(s.Failed))
 	}
 	text.add("%s", explainBlock(s, now))
 	if s.Pace > 0 && s.Pace < 0.995 {
 		text.add("It is slowed to %.0f%% of the configured rate and speeds up as calls succeed.", s.Pace*100)
 	}
 	if s.Waiting > 0 && s.ETA > 0 && stopped[s.Block.Cause] == "" {
-		text.add("%s should be sent within %s.", counted(s.Waiting, "waiting job", "waiting jobs"), span(s.ETA))
+		text.add("%s should be sent within %s.", human.Count(s.Waiting, "waiting job", "waiting jobs"), human.Span(s.ETA))
 	}
 	if s.Unknown > 0 {
-		text.add("%s an unknown outcome, held until someone retries or cancels.", counted(s.Unknown, "job has", "jobs have"))
+		text.add("%s an unknown outcome, held until someone retries or cancels.", human.Count(s.Unknown, "job has", "jobs have"))
 	}
 	return text.String()
 }
@@ -82,10 +83,10 @@ func ExplainJob(job queue.Status, tenant queue.Stats, now time.Time) string {
 	var text sentences
 	switch job.State {
 	case queue.Waiting:
-		text.add("Number %s in its tenant's line.", humanize.Comma(int64(max(job.Position, 1))))
+		text.add("Number %s in its tenant's line.", human.Number(max(job.Position, 1)))
 		text.add("%s", explainBlock(tenant, now))
 		if job.ETA > 0 && stopped[tenant.Block.Cause] == "" {
-			text.add("It should be sent in about %s.", span(job.ETA))
+			text.add("It should be sent in about %s.", human.Span(job.ETA))
 		}
 	case queue.Delayed:
 		text.add("Delayed%s.", when("; it joins the line", job.DueAt, now))
@@ -96,7 +97,7 @@ func ExplainJob(job queue.Status, tenant queue.Stats, now time.Time) string {
 	case queue.Done:
 		text.add("Done.")
 	case queue.Failed:
-		text.add("Failed after %s. It can be retried.", counted(job.Attempts, "attempt", "attempts"))
+		text.add("Failed after %s. It can be retried.", human.Count(job.Attempts, "attempt", "attempts"))
 	case queue.Expired:
 		text.add("Expired before its turn.")
 	case queue.Canceled:
@@ -153,21 +154,10 @@ func when(lead string, at, now time.Time) string {
 	case left < time.Millisecond:
 		return lead + " now"
 	case left < time.Minute:
-		return lead + " in " + span(left)
+		return lead + " in " + human.Span(left)
 	default:
-		return lead + " in " + span(left) + ", at " + at.UTC().Format("2006-01-02 15:04:05 MST")
+		return lead + " in " + human.Span(left) + ", at " + at.UTC().Format("2006-01-02 15:04:05 MST")
 	}
-}
-
-// span gives d as precisely as a person cares.
-func span(d time.Duration) string {
-	switch {
-	case d < time.Second:
-		return max(d, time.Millisecond).Round(time.Millisecond).String()
-	case d < time.Hour:
-		return d.Round(time.Second).String()
-	}
-	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }
 
 func size(s queue.Size) string { return humanize.IBytes(uint64(max(s, 0))) }
@@ -176,14 +166,7 @@ func failedJobs(n int) string {
 	if n == 0 {
 		return ""
 	}
-	return ", and " + counted(n, "failed job", "failed jobs")
-}
-
-func counted(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return humanize.Comma(int64(n)) + " " + many
+	return ", and " + human.Count(n, "failed job", "failed jobs")
 }
 
 type sentences []string

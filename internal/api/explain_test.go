@@ -23,9 +23,9 @@ func TestExplain(t *testing.T) {
 	}{
 		{queue.Stats{}, StateIdle, "Nothing is waiting to be sent."},
 		{blocked(queue.Block{Cause: queue.CauseRate, Detail: "10/s", Until: now.Add(80 * time.Millisecond)}), StateDraining,
-			"Waiting on its own rate (10/s); the next slot is in 80ms. 1,200 waiting jobs should be sent within 2m0s."},
+			"Waiting on its own rate (10/s); the next slot is in 80ms. 1,200 waiting jobs should be sent within 2m."},
 		{blocked(queue.Block{Cause: queue.CauseRate, Shared: true}), StateDraining, "Waiting on the shared rate."},
-		{blocked(queue.Block{Cause: queue.CauseQuota, Until: now.Add(12 * time.Hour)}), StateQuotaSpent, "resets in 12h0m, at 2030-01-03 00:00:00 UTC."},
+		{blocked(queue.Block{Cause: queue.CauseQuota, Until: now.Add(12 * time.Hour)}), StateQuotaSpent, "resets in 12h, at 2030-01-03 00:00:00 UTC."},
 		{blocked(queue.Block{Cause: queue.CauseConcurrency}), StateDraining, "its own concurrency limit"},
 		{blocked(queue.Block{Cause: queue.CauseThrottled, Detail: "429", Until: soon}), StateThrottled, "this tenant to slow down (429); sending resumes in 12s."},
 		{blocked(queue.Block{Cause: queue.CauseCircuit, Shared: true, Until: soon}), StateCircuitOpen, "circuit is open for the whole downstream"},

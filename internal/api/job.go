@@ -7,6 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -104,9 +105,9 @@ func ParseDuration(field, text string) (time.Duration, error) {
 	if text == "" {
 		return 0, nil
 	}
-	d, err := time.ParseDuration(text)
+	d, err := human.ParseDuration(text)
 	if err != nil || d < 0 {
-		return 0, Invalid(field, "%.40q is not a duration such as 500ms, 10s, 5m or 24h", text)
+		return 0, Invalid(field, "%.40q is not a duration such as 500ms, 10s, 5m, 24h or 2d", text)
 	}
 	return d, nil
 }

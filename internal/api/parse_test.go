@@ -34,6 +34,7 @@ func TestReadJob(t *testing.T) {
 	for data, want := range map[string]queue.Job{
 		fullJob:                     full,
 		"\ufeff" + fullJob + "\r\n": full,
+		`{"delay":"1d12h"}`:         {Downstream: "sms", Delay: 36 * time.Hour},
 		" ":                         {Downstream: "sms"},
 		`{"id":null,"body":null,"body_base64":"YQ==","cost":null}`: {Downstream: "sms", Body: []byte("a")},
 	} {

@@ -3,6 +3,7 @@ package api
 import (
 	"time"
 
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -120,7 +121,7 @@ func FromDownstreamStats(s queue.DownstreamStats, now time.Time) DownstreamStats
 		Totals: Totals(s.Totals), Waits: make([]WaitBucket, len(s.Waits)), At: now.UTC(),
 	}
 	if s.Troubled > 0 {
-		out.Explanation += " " + counted(s.Troubled, "tenant needs", "tenants need") + " attention."
+		out.Explanation += " " + human.Count(s.Troubled, "tenant needs", "tenants need") + " attention."
 	}
 	for i, bucket := range s.Waits {
 		out.Waits[i] = WaitBucket{UpToMs: fractionalMs(bucket.UpTo), Count: bucket.Count}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -72,7 +73,7 @@ func (a *app) explainDownstreams(ctx context.Context, args []string) error {
 }
 
 func (a *app) explainQueue(indent string, s api.Stats) {
-	a.out.line("%s%s: %s, holding %s of %s", indent, nameOf(s), s.State, number(s.Depth), counted(s.Capacity, "job"))
+	a.out.line("%s%s: %s, holding %s of %s", indent, nameOf(s), s.State, human.Number(s.Depth), counted(s.Capacity, "job"))
 	indent += "  "
 	a.out.line("%s%s", indent, s.Explanation)
 	for _, q := range s.Quotas {

@@ -7,36 +7,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
 // none fills a cell that has no value.
 const none = "-"
 
-func number(n int) string { return humanize.Comma(int64(n)) }
-
 // counted gives "1 job" or "1,200 jobs".
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return number(n) + " " + noun + "s"
-}
+func counted(n int, noun string) string { return human.Count(n, noun, noun+"s") }
 
-// span gives milliseconds as precisely as a person cares.
+// span fills a cell with a time in milliseconds.
 func span(ms int64) string {
-	d := time.Duration(ms) * time.Millisecond
-	switch {
-	case d <= 0:
+	if ms <= 0 {
 		return none
-	case d < time.Second:
-		return d.String()
-	case d < time.Hour:
-		return d.Round(time.Second).String()
 	}
-	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
+	return human.Span(time.Duration(ms) * time.Millisecond)
 }
 
 func moment(t time.Time) string {

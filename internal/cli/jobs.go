@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -80,7 +81,7 @@ func (a *app) printJobs(jobs []api.Status, more bool) {
 		if !job.EnqueuedAt.IsZero() {
 			age = span(time.Since(job.EnqueuedAt).Milliseconds())
 		}
-		t.add(job.Downstream, job.Tenant, job.ID, string(job.State), number(job.Attempts), age,
+		t.add(job.Downstream, job.Tenant, job.ID, string(job.State), human.Number(job.Attempts), age,
 			cmp.Or(statusOf(job), none), cmp.Or(clip(callOf(job), maxNoteWidth), none), clip(job.Reason, maxNoteWidth))
 	}
 	a.out.table(t)

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 )
 
 func (a *app) purgeCommand() *cobra.Command {
@@ -43,5 +44,5 @@ It asks first, and with no terminal to ask on it needs --yes.`,
 
 func purgeable(s api.Stats) string {
 	return fmt.Sprintf("%s (%s waiting, %s delayed, %s unknown, %s failed)", counted(s.Waiting+s.Delayed+s.Unknown+s.Failed, "job"),
-		number(s.Waiting), number(s.Delayed), number(s.Unknown), number(s.Failed))
+		human.Number(s.Waiting), human.Number(s.Delayed), human.Number(s.Unknown), human.Number(s.Failed))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -106,7 +107,7 @@ func (a *app) printQueues(found overviews, pick selection) {
 	}
 	t := newTable("DOWNSTREAM", "TENANT", ">DEPTH", ">CAPACITY", ">RUNNING", ">FAILED", "RATE", ">WAIT", ">CLEARS IN", "STATE")
 	add := func(s api.Stats) {
-		t.add(s.Downstream, cmp.Or(s.Tenant, "(all)"), number(s.Depth), number(s.Capacity), number(s.Running), number(s.Failed),
+		t.add(s.Downstream, cmp.Or(s.Tenant, "(all)"), human.Number(s.Depth), human.Number(s.Capacity), human.Number(s.Running), human.Number(s.Failed),
 			rateOf(s), span(s.OldestMs), clearsIn(s), string(s.State))
 	}
 	for _, d := range found.Downstreams {

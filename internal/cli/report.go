@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 )
 
 const (
@@ -149,7 +150,7 @@ func (r *report) showProgress() (hide func()) {
 func (r *report) draw(elapsed time.Duration, width int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	text := fmt.Sprintf("%s  %s/s", counted(r.rows(), "row"), number(int(float64(r.rows())/elapsed.Seconds())))
+	text := fmt.Sprintf("%s  %s/s", counted(r.rows(), "row"), human.Number(int(float64(r.rows())/elapsed.Seconds())))
 	if r.in.size > 0 && r.rows() > 0 {
 		// Reading runs ahead, so the share that was read is scaled by the share answered.
 		share := min(1, float64(r.in.read.Load())/float64(r.in.size)*float64(r.rows())/float64(r.read.Load()))
@@ -186,7 +187,7 @@ func (r *report) verdict() error {
 	switch {
 	case r.Rejected > 0 && r.Refused > 0:
 		return usage("%s rejected and %s refused for want of room. Fix the lines above, add --wait and "+again,
-			counted(r.Rejected, "row"), number(r.Refused))
+			counted(r.Rejected, "row"), human.Number(r.Refused))
 	case r.Rejected > 0:
 		return usage("%s rejected. Fix the lines above and "+again, counted(r.Rejected, "row"))
 	case r.Refused > 0:

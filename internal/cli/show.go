@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -68,7 +69,7 @@ func (a *app) printJob(job api.Status) {
 	field("Why", job.Explanation)
 	field("Call", callOf(job))
 	field("Priority", job.Priority)
-	field("Attempts", number(job.Attempts))
+	field("Attempts", human.Number(job.Attempts))
 	field("Enqueued", moment(job.EnqueuedAt))
 	field("Due", moment(job.DueAt))
 	field("Expires", moment(job.ExpiresAt))

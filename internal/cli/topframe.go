@@ -10,6 +10,7 @@ import (
 	"github.com/mattn/go-runewidth"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/human"
 )
 
 // perSecond gives the growth of one of d's totals since the last frame.
@@ -23,7 +24,7 @@ func (v *topView) perSecond(d api.DownstreamStats, total func(api.Totals) int64)
 	if grown > 0 && rate < 10 {
 		return fmt.Sprintf("%.1f", rate)
 	}
-	return number(int(math.Round(rate)))
+	return human.Number(int(math.Round(rate)))
 }
 
 // A styled is one line of a frame.
@@ -39,11 +40,11 @@ func (v *topView) frame(width, height int) []styled {
 	var queues []api.Stats
 	for _, d := range v.now.Downstreams {
 		queues = append(queues, d.Stats)
-		t.add(d.Downstream, string(d.State), number(d.Depth), rateOf(d.Stats),
+		t.add(d.Downstream, string(d.State), human.Number(d.Depth), rateOf(d.Stats),
 			v.perSecond(d.DownstreamStats, func(t api.Totals) int64 { return t.Accepted }),
 			v.perSecond(d.DownstreamStats, func(t api.Totals) int64 { return t.Sent }),
 			v.perSecond(d.DownstreamStats, func(t api.Totals) int64 { return t.Refused }),
-			span(d.OldestMs), clearsIn(d.Stats), number(d.Workers), number(d.Tenants))
+			span(d.OldestMs), clearsIn(d.Stats), human.Number(d.Workers), human.Number(d.Tenants))
 	}
 	lines := append(highlight(t, queues), styled{})
 
@@ -54,7 +55,7 @@ func (v *topView) frame(width, height int) []styled {
 
 	t = newTable("QUEUE", "STATE", ">DEPTH", "FILL", "RATE", ">WAIT", ">CLEARS IN")
 	for _, s := range worst {
-		t.add(clip(nameOf(s), min(maxNameWidth, width/4)), string(s.State), number(s.Depth),
+		t.add(clip(nameOf(s), min(maxNameWidth, width/4)), string(s.State), human.Number(s.Depth),
 			bar(float64(s.Depth)/float64(cmp.Or(s.Capacity, 1)), 10), rateOf(s), span(s.OldestMs), clearsIn(s))
 	}
 	if lines = append(lines, highlight(t, worst)...); len(causes) > 0 {

@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -58,7 +57,7 @@ func worstCase(t queue.Tenant, key []string) string {
 			return fmt.Sprintf("at most %s in progress at once", count(int64(t.Concurrency), ""))
 		}
 	case "capacity":
-		return fmt.Sprintf("new jobs are refused at a depth of %s; those already accepted stay", humanize.Comma(int64(t.Capacity)))
+		return fmt.Sprintf("new jobs are refused at a depth of %s; those already accepted stay", human.Number(t.Capacity))
 	}
 	return ""
 }
@@ -70,52 +69,47 @@ func atExit(limit queue.Limit, capacity int) string {
 	}
 	if quota := limit.Quota; !quota.IsZero() {
 		return fmt.Sprintf("at most %s in each calendar %s (%s), so up to %s around a reset; then a backlog waits for the next %[2]s",
-			count(quota.Count, limit.Unit), quota.Per, cmp.Or(limit.Zone, "UTC"), humanize.Comma(2*quota.Count))
+			count(quota.Count, limit.Unit), quota.Per, cmp.Or(limit.Zone, "UTC"), human.Number(2*quota.Count))
 	}
 	rate, burst := limit.Rate, int64(max(limit.Burst, 1))
 	spacing := "evenly spaced"
 	if burst > 1 {
-		spacing = humanize.Comma(burst) + " of them at once after a lull"
+		spacing = human.Number(burst) + " of them at once after a lull"
 	}
-	most := fmt.Sprintf("at most %s%s in any %s, %s", count(rate.Count+burst-1, limit.Unit), oneJob, formatDuration(rate.Per), spacing)
+	most := fmt.Sprintf("at most %s%s in any %s, %s", count(rate.Count+burst-1, limit.Unit), oneJob, human.Duration(rate.Per), spacing)
 	if limit.Unit != "" || rate.IsZero() {
 		return most + "; a backlog waits its turn"
 	}
 	margin := cmp.Or(limit.Margin, min(max(rate.Per/50, 20*time.Millisecond), time.Second))
 	seconds := (rate.Per + margin).Seconds() / float64(rate.Count) * float64(capacity)
-	return fmt.Sprintf("%s; a full backlog of %s takes %s", most, humanize.Comma(int64(capacity)), roughly(seconds))
+	return fmt.Sprintf("%s; a full backlog of %s takes %s", most, human.Number(capacity), roughly(seconds))
 }
 
 func atEntrance(t queue.Tenant) string {
-	n, per := t.Rate.Count, formatDuration(t.Rate.Per)
+	n, per := t.Rate.Count, human.Duration(t.Rate.Per)
 	switch t.Mode {
 	case queue.Token:
 		burst := cmp.Or(int64(t.Burst), n)
-		return fmt.Sprintf("admits at most %s in any %s, %s of them at once", count(n+burst-1, ""), per, humanize.Comma(burst))
+		return fmt.Sprintf("admits at most %s in any %s, %s of them at once", count(n+burst-1, ""), per, human.Number(burst))
 	case queue.FixedWindow:
-		return fmt.Sprintf("admits %s in each fixed %s, so up to %s at once around a window's end", count(n, ""), per, humanize.Comma(2*n))
+		return fmt.Sprintf("admits %s in each fixed %s, so up to %s at once around a window's end", count(n, ""), per, human.Number(2*n))
 	case queue.SlidingWindow:
-		return fmt.Sprintf("admits about %s in any %s, all at once if they come so, and at worst nearly %s", count(n, ""), per, humanize.Comma(2*n))
+		return fmt.Sprintf("admits about %s in any %s, all at once if they come so, and at worst nearly %s", count(n, ""), per, human.Number(2*n))
 	default:
 		return fmt.Sprintf("admits at most %s in any %s, all at once if they come so", count(n, ""), per)
 	}
 }
 
 func count(n int64, unit string) string {
-	if unit == "" && n == 1 {
-		return "1 call"
-	}
-	return humanize.Comma(n) + " " + cmp.Or(unit, "calls")
+	return human.Count(n, cmp.Or(unit, "call"), cmp.Or(unit, "calls"))
 }
 
 func roughly(seconds float64) string {
-	switch {
+	switch days := seconds / human.Day.Seconds(); {
 	case seconds < 1:
 		return "under a second"
-	case seconds > 3*day.Seconds():
-		return "about " + humanize.Comma(int64(seconds/day.Seconds()+0.5)) + " days"
-	case seconds > time.Hour.Seconds():
-		return "about " + formatDuration((time.Duration(seconds) * time.Second).Round(time.Minute))
+	case days > 3:
+		return "about " + human.Number(int64(days+0.5)) + " days"
 	}
-	return "about " + formatDuration(time.Duration(seconds+0.5)*time.Second)
+	return "about " + human.Span(time.Duration(seconds*float64(time.Second)))
 }

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -88,7 +89,7 @@ func stringNode(text string) *yaml.Node {
 
 func formatScalar(v reflect.Value) string {
 	if d, ok := reflect.TypeAssert[time.Duration](v); ok {
-		return formatDuration(d)
+		return human.Duration(d)
 	}
 	return fmt.Sprint(v.Interface())
 }

@@ -6,17 +6,15 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/shaper/shaper/internal/human"
 	"github.com/shaper/shaper/queue"
 )
-
-const day = 24 * time.Hour
 
 // In queue's types zero means "not set", so a written zero would mean the opposite of what it says.
 var errNotPositive = errors.New("must be above zero; leave the key out for its default")
@@ -62,7 +60,7 @@ func setScalar(v reflect.Value, text string) (err error) {
 	case *queue.Mode, *queue.Verdict, *queue.Reach:
 		v.SetString(strings.ToLower(text))
 	case *time.Duration:
-		*target, err = parseDuration(text)
+		*target, err = human.ParseDuration(text)
 	case *bool:
 		var known bool
 		if *target, known = truths[strings.ToLower(text)]; !known {
@@ -85,35 +83,4 @@ func setScalar(v reflect.Value, text string) (err error) {
 		panic("configfile: no reader for " + v.Type().String())
 	}
 	return err
-}
-
-var daysPattern = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d(\d.*)?$`)
-
-// parseDuration is [time.ParseDuration] with days.
-func parseDuration(text string) (time.Duration, error) {
-	rest, days := strings.ReplaceAll(strings.ToLower(text), " ", ""), 0.0
-	if parts := daysPattern.FindStringSubmatch(rest); parts != nil {
-		days, _ = strconv.ParseFloat(parts[1], 64) // the pattern admits only numbers
-		rest = "0s" + parts[2]
-	}
-	d, err := time.ParseDuration(rest)
-	if err != nil {
-		return 0, fmt.Errorf("%.40q is not a duration such as 20ms, 30s, 5m, 24h or 14d", text)
-	}
-	return time.Duration(days*float64(day)) + d, nil
-}
-
-// formatDuration writes d exactly and without zero parts: 14d, 1h30m, 20ms.
-func formatDuration(d time.Duration) string {
-	if d > day && d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
-	}
-	text := d.String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
 }

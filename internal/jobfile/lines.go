@@ -31,7 +31,7 @@ func newLines(r io.Reader) *lines {
 	// Nop leaves invalid UTF-8 as it is, to be reported and not replaced.
 	text := transform.NewReader(bufio.NewReaderSize(r, readBuffer), unicode.BOMOverride(transform.Nop))
 	l := &lines{scanner: bufio.NewScanner(text)}
-	l.scanner.Buffer(make([]byte, readBuffer), MaxRow+len("\n\r"))
+	l.scanner.Buffer(make([]byte, readBuffer), maxRow+len("\n\r"))
 	l.scanner.Split(l.split)
 	return l
 }
@@ -64,7 +64,7 @@ func (l *lines) next() ([]byte, error) {
 		return l.scanner.Bytes(), nil
 	}
 	if errors.Is(l.scanner.Err(), bufio.ErrTooLong) {
-		return nil, fatal(l.number+1, "the line is longer than the limit of %v", queue.Size(MaxRow))
+		return nil, fatal(l.number+1, "the line is longer than the limit of %v", queue.Size(maxRow))
 	}
 	return nil, cmp.Or(l.scanner.Err(), io.EOF)
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/shaper/shaper/queue"
 )
 
-// MaxRow bounds one row, in bytes. The largest body that a downstream can allow
+// maxRow bounds one row, in bytes. The largest body that a downstream can allow
 // fits in base64.
-const MaxRow = 24 << 20
+const maxRow = 24 << 20
 
 // A Format is a way to write jobs down.
 type Format string

@@ -194,8 +194,8 @@ func (f *feed) Read(p []byte) (int, error) {
 		if f.taken > 0 || len(line) > 0 {
 			f.taken += len(line) + 1
 		}
-		if f.taken > MaxRow+1 {
-			return 0, fatal(f.start, "the row is longer than the limit of %v; is a quote left open?", queue.Size(MaxRow))
+		if f.taken > maxRow+1 {
+			return 0, fatal(f.start, "the row is longer than the limit of %v; is a quote left open?", queue.Size(maxRow))
 		}
 		f.rest, f.inLine = line, true
 	}
