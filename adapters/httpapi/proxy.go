@@ -136,9 +136,9 @@ var perOrigin = regexp.MustCompile(`(?i)^(set-cookie2?|access-control-.*|alt-svc
 func writeAnswer(w http.ResponseWriter, r *http.Request, result *queue.Result) {
 	header := w.Header()
 	header["Content-Type"] = nil // net/http would guess one
-	connection := connectionFields(result.Header.Get("Connection"))
+	isHopByHop := hopByHop(result.Header.Get("Connection"))
 	for name, text := range result.Header {
-		if !hopByHop.MatchString(name) && !perOrigin.MatchString(name) && !connection[http.CanonicalHeaderKey(name)] {
+		if !isHopByHop(name) && !perOrigin.MatchString(name) {
 			header.Set(name, text)
 		}
 	}

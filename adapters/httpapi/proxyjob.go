@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/shaper/shaper/internal/api"
+	"github.com/shaper/shaper/internal/httpfield"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -27,8 +28,6 @@ const (
 )
 
 var (
-	// hopByHop fields concern one connection, in either direction.
-	hopByHop = regexp.MustCompile(`(?i)^(connection|keep-alive|proxy-.*|te|trailer|transfer-encoding|upgrade|http2-settings)$`)
 	// perRequest fields concern the caller's way to shaper, or one of its tries.
 	// Kept, they would make a repeated request look like another job.
 	perRequest = regexp.MustCompile(`(?i)^(host|content-length|expect|accept-encoding|forwarded|via|x-forwarded-.*|x-real-ip|` +
@@ -85,10 +84,10 @@ func proxyJob(r *http.Request, scope queue.Scope, path string) (queue.Job, error
 		Downstream: scope.Downstream, Tenant: scope.Tenant, ID: r.Header.Get(headerKey),
 		Method: r.Method, Path: path, Header: queue.Header{},
 	}
-	connection := connectionFields(r.Header.Values("Connection")...)
+	isHopByHop := hopByHop(r.Header.Values("Connection")...)
 	for name, values := range r.Header {
 		switch {
-		case isCredential(name), hopByHop.MatchString(name), perRequest.MatchString(name), connection[name]:
+		case isCredential(name), isHopByHop(name), perRequest.MatchString(name):
 		case !strings.HasPrefix(name, ownPrefix):
 			job.Header[name] = strings.Join(values, ", ")
 		case len(values) > 1 && name != headerCost:
@@ -102,13 +101,16 @@ func proxyJob(r *http.Request, scope queue.Scope, path string) (queue.Job, error
 	return job, nil
 }
 
-// connectionFields returns the names that Connection declares hop-by-hop.
-func connectionFields(connection ...string) map[string]bool {
-	names := map[string]bool{}
+// hopByHop returns a test for the fields that a proxy keeps to itself, given a message's Connection.
+func hopByHop(connection ...string) func(name string) bool {
+	declared := map[string]bool{}
 	for name := range strings.SplitSeq(strings.Join(connection, ","), ",") {
-		names[http.CanonicalHeaderKey(strings.TrimSpace(name))] = true
+		declared[http.CanonicalHeaderKey(strings.TrimSpace(name))] = true
 	}
-	return names
+	return func(name string) bool {
+		name = http.CanonicalHeaderKey(name)
+		return httpfield.IsHopByHop(name) || strings.HasPrefix(name, "Proxy-") || declared[name]
+	}
 }
 
 func setOption(job *queue.Job, name, text string) (err error) {

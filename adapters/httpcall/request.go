@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/shaper/shaper/internal/httpfield"
 	"github.com/shaper/shaper/internal/secret"
 	"github.com/shaper/shaper/queue"
 )
@@ -104,12 +105,7 @@ func addJob(request *http.Request, job *queue.Lease) error {
 
 // isFraming reports whether a field belongs to the connection and not to the message.
 func isFraming(name string) bool {
-	switch name {
-	case "Connection", "Content-Length", "Expect", "Keep-Alive", "Proxy-Authorization", "Proxy-Connection",
-		"Te", "Trailer", "Transfer-Encoding", "Upgrade":
-		return true
-	}
-	return false
+	return httpfield.IsHopByHop(name) || name == "Content-Length" || name == "Expect"
 }
 
 // join puts a job's path and query below base, as the job spelled them.
