@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -136,6 +137,10 @@ func FromError(err error) *Problem {
 		}
 		if fault, ok := errors.AsType[*queue.InvalidError](err); ok {
 			problem.Field = strings.Join(fault.Path, ".")
+			// An unknown field's name is quoted for the detail's sake.
+			if name, err := strconv.Unquote(problem.Field); err == nil {
+				problem.Field = name
+			}
 		}
 		return problem
 	}

@@ -36,3 +36,20 @@ func TestRetryAfterIsNeverEarly(t *testing.T) {
 		}
 	}
 }
+
+func TestResetIsNeverBeforeRetryAfter(t *testing.T) {
+	header := http.Header{}
+	FromError(&queue.RefusedError{
+		Kind: queue.ErrQueueFull, RetryAfter: 5 * time.Second, Allowance: queue.Allowance{Limit: 2, Reset: time.Second},
+	}).SetHeaders(header)
+	if got := header.Get("RateLimit-Reset"); got != "5" {
+		t.Errorf("RateLimit-Reset is %s, want 5", got)
+	}
+}
+
+func TestAProblemNamesAnUnknownFieldAsItWasSent(t *testing.T) {
+	_, err := read(`{"bdy":1}`)
+	if got := FromError(err).Field; got != "bdy" {
+		t.Errorf("the field is %s, want bdy", got)
+	}
+}

@@ -37,7 +37,10 @@ func wholeSeconds(d time.Duration) string {
 
 // SetHeaders writes the header fields that go with p.
 func (p *Problem) SetHeaders(header http.Header) {
-	SetAllowance(header, p.allowance)
+	// A client that heeds only RateLimit-Reset must not come back early either.
+	allowance := p.allowance
+	allowance.Reset = max(allowance.Reset, p.RetryAfter())
+	SetAllowance(header, allowance)
 	if p.RetryAfterMs > 0 {
 		header.Set("Retry-After", wholeSeconds(p.RetryAfter()))
 	}
