@@ -82,8 +82,8 @@ func (c *Client) Ping(ctx context.Context) error {
 	if _, err := c.load(ctx); err != nil {
 		return err
 	}
-	// Like enqueue, a script with no flags is refused by a full or read-only Redis.
-	return unavailable(c.rdb.Eval(ctx, "#!lua\nreturn 1", []string{c.configKey()}).Err())
+	_, _, err := c.eval(ctx, pingScript, []string{c.configKey()})
+	return err
 }
 
 func unavailable(err error) error {

@@ -70,6 +70,17 @@ func TestLostRepliesDoNoHarm(t *testing.T) {
 	equal(r, "depth and done", fmt.Sprint(total.Depth, total.Totals.Done), "0 2")
 }
 
+func TestJobDoesNotRunForEverWhenRedisForgetsItsOutcome(t *testing.T) {
+	r := setup(t, queue.Downstream{URL: someURL})
+	job := r.add(queue.Job{}).Ref
+	lease := r.next()
+	r.ok(r.server.Client().Save(t.Context()).Err())
+	r.report(lease, queue.VerdictDone)
+	r.server.Restart()
+	eventually.NoError(t, "a claim", func() error { return second(r.worker.Claim(t.Context(), queue.Claim{})) })
+	equal(r, "state", r.status(job).State, queue.Unknown)
+}
+
 func TestClockStepsNeitherBurstNorStall(t *testing.T) {
 	for _, step := range []time.Duration{time.Hour, -time.Hour} {
 		t.Run(step.String(), func(t *testing.T) {

@@ -13,14 +13,16 @@ const (
 	// Where a replica is expected, its arrival must be noticed at once.
 	surveyOften = 100 * time.Millisecond
 	// A master with no replica may be the losing side of a failover, whose writes
-	// will be thrown away. It is distrusted for longer than a failover takes.
-	probation = 15 * time.Second
+	// will be thrown away, and nothing that it says can tell. It is trusted only
+	// after staying the master for longer than news of a failover takes to spread.
+	probation = 10 * time.Second
 )
 
 // A master is what the client has learned of one Redis master, or under Sentinel
 // of whichever is the master now.
 type master struct {
-	node *redis.Client
+	node     *redis.Client
+	sentinel bool
 
 	mu             sync.Mutex
 	server         Server
@@ -42,7 +44,7 @@ func (c *Client) masterOf(ctx context.Context, key string) (*master, error) {
 	found, ok := c.masters.Load(node)
 	if !ok {
 		sentinel := node.Options().Addr == "FailoverClient" // go-redis tells it no other way
-		found, _ = c.masters.LoadOrStore(node, &master{node: node, expectsReplica: sentinel})
+		found, _ = c.masters.LoadOrStore(node, &master{node: node, sentinel: sentinel, expectsReplica: sentinel})
 	}
 	return found.(*master), nil //nolint:forcetypeassert // only this function stores
 }
@@ -64,19 +66,12 @@ func (m *master) standing(ctx context.Context) (replicated, distrusted bool, err
 }
 
 func (m *master) learn(server Server, now time.Time) {
-	last := m.server
-	// A promoted replica carries on the last master's history, and was running beside it.
-	promoted := server.runID != last.runID && server.parentHistory == last.history && server.uptime > now.Sub(m.surveyedAt)
+	watched := server.runID == m.server.runID && m.server.Replicas == 0 && now.Sub(m.surveyedAt) < probation/2
 	switch {
 	case server.Replicas > 0:
 		m.distrustUntil, m.expectsReplica = time.Time{}, true
-	case m.surveyedAt.IsZero():
-		if m.expectsReplica && !server.attaching {
-			m.distrustUntil = now.Add(probation - server.uptime)
-		}
-	case promoted:
-		m.distrustUntil = time.Time{}
-	case last.Replicas > 0 || m.expectsReplica && server.runID != last.runID:
+	case m.surveyedAt.IsZero() && server.attaching: // a new set, still syncing
+	case m.sentinel && !watched, m.server.Replicas > 0:
 		m.distrustUntil = now.Add(probation)
 	}
 	m.server, m.surveyedAt, m.nextSurvey = server, now, now.Add(surveyEvery)

@@ -1,33 +1,34 @@
 package queue
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
 
 func TestMasterThatMayBeDeposedIsDistrusted(t *testing.T) {
-	old := Server{runID: "a", history: "1", uptime: time.Hour, Replicas: 1}
-	successor := Server{runID: "b", history: "2", parentHistory: "1", uptime: time.Hour}
-	thawed := Server{runID: "a", history: "1", uptime: time.Hour}
-	restarted := Server{runID: "c", history: "3", parentHistory: "1", uptime: time.Second}
+	whole, alone, other, frozen := Server{runID: "a", Replicas: 1}, Server{runID: "a"}, Server{runID: "b"}, Server{}
+	long := slices.Repeat([]Server{alone}, 12)
 	for name, c := range map[string]struct {
 		sentinel   bool
-		seen       []Server // five seconds apart
+		seen       []Server // a second apart
 		distrusted bool
 	}{
-		"a lone server":                  {false, []Server{thawed, restarted}, false},
-		"its replica left":               {false, []Server{old, thawed}, true},
-		"its replica left long ago":      {false, []Server{old, thawed, thawed, thawed, thawed, thawed}, false},
-		"promoted":                       {true, []Server{old, successor}, false},
-		"restarted":                      {true, []Server{old, restarted}, true},
-		"back after the failover":        {true, []Server{old, successor, thawed}, true},
-		"first seen just after starting": {true, []Server{restarted}, true},
-		"first seen long after starting": {true, []Server{successor}, false},
+		"a lone server":             {false, []Server{alone, other}, false},
+		"its replica left":          {false, []Server{whole, alone}, true},
+		"its replica left long ago": {false, append([]Server{whole}, long...), false},
+		"first seen alone":          {true, []Server{alone}, true},
+		"first seen syncing":        {true, []Server{{runID: "a", attaching: true}}, false},
+		"watched alone for long":    {true, long, false},
+		"replaced":                  {true, append(long[:12:12], other), true},
+		"not watched for a while":   {true, slices.Concat(long, slices.Repeat([]Server{frozen}, 6), long[:1]), true},
+		"its replica came back":     {true, []Server{alone, whole}, false},
 	} {
-		m, now := master{expectsReplica: c.sentinel}, time.Now()
+		m, now := master{sentinel: c.sentinel}, time.Now()
 		for _, server := range c.seen {
-			now = now.Add(5 * time.Second)
-			m.learn(server, now)
+			if now = now.Add(time.Second); server != frozen {
+				m.learn(server, now)
+			}
 		}
 		if got := now.Before(m.distrustUntil); got != c.distrusted {
 			t.Errorf("%s: distrusted is %v", name, got)

@@ -24,6 +24,7 @@ var (
 	booking    = slices.Concat(settling, []string{"roster", "book"})
 
 	enqueueScript = movesJobs(newScript("enqueue", append(slices.Clone(admitting), "gate")...))
+	pingScript    = movesJobs(newScript("ping"))
 	checkScript   = newScript("check", "store", "gate")
 	claimScript   = movesJobs(newScript("claim", booking...))
 	decideScript  = movesJobs(newScript("decide", settling...))

@@ -24,9 +24,8 @@ type Server struct {
 	Replicas  int
 	RoundTrip time.Duration
 
-	runID, history, parentHistory string
-	uptime                        time.Duration
-	attaching                     bool // it has a replica, online or not
+	runID     string
+	attaching bool // it has a replica, online or not
 }
 
 // Servers describes each Redis master.
@@ -81,19 +80,16 @@ func survey(ctx context.Context, node *redis.Client) (Server, error) {
 		return n
 	}
 	return Server{
-		Addr:          node.Options().Addr,
-		Version:       cmp.Or(field("valkey_version"), field("redis_version")),
-		AppendOnly:    field("aof_enabled") == "1",
-		Eviction:      field("maxmemory_policy"),
-		UsedMemory:    Size(number("used_memory")),
-		MaxMemory:     Size(number("maxmemory")),
-		Replicas:      strings.Count(info, ",state=online"),
-		RoundTrip:     time.Since(began),
-		runID:         field("run_id"),
-		history:       field("master_replid"),
-		parentHistory: field("master_replid2"),
-		uptime:        time.Duration(number("uptime_in_seconds")) * time.Second,
-		attaching:     number("connected_slaves") > 0,
+		Addr:       node.Options().Addr,
+		Version:    cmp.Or(field("valkey_version"), field("redis_version")),
+		AppendOnly: field("aof_enabled") == "1",
+		Eviction:   field("maxmemory_policy"),
+		UsedMemory: Size(number("used_memory")),
+		MaxMemory:  Size(number("maxmemory")),
+		Replicas:   strings.Count(info, ",state=online"),
+		RoundTrip:  time.Since(began),
+		runID:      field("run_id"),
+		attaching:  number("connected_slaves") > 0,
 	}, nil
 }
 

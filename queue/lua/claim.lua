@@ -98,12 +98,16 @@ if lastClaim > request.heard then
 end
 recordOutcomes()
 evictResults()
-if request.leaving then
+-- If Redis has lost claims, it may take jobs for running that the worker has let go.
+local forgotten = lastClaim > 0 and lastClaim < request.heard
+local cleared = (forgotten or request.leaving) and eachLease(worker, 0, interrupt)
+if forgotten and not cleared then request.want = 0 end
+if request.leaving and cleared then
   call('ZREM', core .. ':workers', worker)
   call('HDEL', core, 'w:' .. worker)
 else
   call('ZADD', core .. ':workers', now + LEASE, worker)
-  defer('HSET', '', 'w:' .. worker, request.number)
+  defer('HSET', '', 'w:' .. worker, forgotten and not cleared and lastClaim or request.number)
 end
 local reapAt = reap()
 tidy()

@@ -1,7 +1,7 @@
 -- What each verdict does to a job and its queue, and what a lost worker leaves
 -- behind. Needs move and brake.
 
-local settle, settleRun, eachLease, reap
+local settle, settleRun, eachLease, interrupt, reap
 -- private
 
 local LONGEST_BACKOFF = 300 * SECOND
@@ -171,7 +171,7 @@ function eachLease(worker, after, act)
 end
 
 -- The job keeps its lease's name, so that a late outcome still counts.
-local function interrupt(job)
+function interrupt(job)
   local t = tenant(job.name)
   leave(t, job)
   job.mark, job.reason = INTERRUPTED, 'the worker was lost before it reported'
