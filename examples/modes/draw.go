@@ -15,24 +15,44 @@ const (
 
 type canvas struct{ bytes.Buffer }
 
-// draw returns an SVG with one row for the input and one for each mode.
-func draw(tracks map[string]*track) []byte {
-	bottom := top + rowHeight*(len(modes)+1)
+type row struct {
+	name, verb, color string
+	*track
+}
+
+// drawModes returns an SVG with one row for the input and one for each mode.
+func drawModes(tracks map[string]*track) []byte {
+	rows := []row{{"input", "offered", offeredColor, &track{sent: input()}}}
+	for _, mode := range modes {
+		rows = append(rows, row{string(mode), "sent", sentColor, tracks[string(mode)]})
+	}
+	return draw("The same three bursts under each mode", "sent", "refused", rows)
+}
+
+// drawArrivals returns an SVG of what a capped API answers to the input as it
+// comes, and to the same input after leaky mode.
+func drawArrivals(direct, shaped *track) []byte {
+	return draw("Three bursts at a capped API", "200", "429", []row{
+		{"without shaper", "served", sentColor, direct}, {"with shaper", "served", sentColor, shaped},
+	})
+}
+
+func draw(title, above, below string, rows []row) []byte {
+	bottom := top + rowHeight*len(rows)
 	var c canvas
 	c.add(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" font-family="sans-serif" font-size="13" fill="#24292f">`, width, bottom+28)
-	c.add(`<title>The same three bursts under each mode, at %d a second</title>`, perSecond)
+	c.add(`<title>%s, at %d a second</title>`, title, perSecond)
 	c.add(`<rect width="100%%" height="100%%" fill="#fff"/>`)
 	c.add(`<text x="12" y="24" font-weight="bold">rate: %d/s</text>`, perSecond)
-	c.add(`<text x="%d" y="24" fill="%s">above the line: sent</text>`, left, sentColor)
-	c.add(`<text x="%d" y="24" fill="%s">below the line: refused</text>`, left+150, refusedColor)
+	c.add(`<text x="%d" y="24" fill="%s">above the line: %s</text>`, left, sentColor, above)
+	c.add(`<text x="%d" y="24" fill="%s">below the line: %s</text>`, left+150, refusedColor, below)
 	for at := time.Duration(0); at <= length; at += time.Second {
 		c.add(`<path d="M%.1f %dV%d" stroke="#e1e4e8"/>`, x(at), top, bottom)
 		c.add(`<text x="%.1f" y="%d" text-anchor="middle">%v</text>`, x(at), bottom+18, at)
 	}
 
-	c.row(0, "input", "offered", offeredColor, &track{sent: input()})
-	for i, mode := range modes {
-		c.row(i+1, string(mode), "sent", sentColor, tracks[string(mode)])
+	for i, r := range rows {
+		c.row(i, r.name, r.verb, r.color, r.track)
 	}
 	c.add(`</svg>`)
 	return c.Bytes()

@@ -1,6 +1,6 @@
 // Modes plays one bursty input through all five modes on a private Redis, draws
 // what came out, and prints each mode's memory per key. It makes the picture
-// and the table in docs/modes.md.
+// and the table in docs/modes.md, and the picture of arrivals in the README.
 package main
 
 import (
@@ -20,14 +20,15 @@ var modes = []queue.Mode{queue.Leaky, queue.Token, queue.FixedWindow, queue.Slid
 
 func main() {
 	picture := flag.String("svg", "modes.svg", "file to draw in")
+	comparison := flag.String("arrivals", "", "file to draw an API's answers in, without and with shaper")
 	keys := flag.Int("keys", 2000, "tenants to average memory over")
 	flag.Parse()
-	if err := run(context.Background(), *picture, *keys); err != nil {
+	if err := run(context.Background(), *picture, *comparison, *keys); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, picture string, keys int) error {
+func run(ctx context.Context, picture, comparison string, keys int) error {
 	dir, err := os.MkdirTemp("", "modes")
 	if err != nil {
 		return err
@@ -53,8 +54,17 @@ func run(ctx context.Context, picture string, keys int) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(picture, draw(tracks), 0o600); err != nil {
+	if err := os.WriteFile(picture, drawModes(tracks), 0o600); err != nil {
 		return err
+	}
+	if comparison != "" {
+		direct, shaped, err := arrivals(ctx, client)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(comparison, drawArrivals(direct, shaped), 0o600); err != nil {
+			return err
+		}
 	}
 
 	fmt.Println("| Mode | After 1 request | After 100 |\n| --- | ---: | ---: |")
