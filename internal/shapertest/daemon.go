@@ -35,6 +35,7 @@ type Daemon struct {
 // Start runs shaperd on a free loopback port and waits until it is ready.
 func Start(tb testing.TB, opts Options) *Daemon {
 	tb.Helper()
+	Build(tb, "cmd/shaperd") // first, or the port would have long to be taken
 	dir, addr := tb.TempDir(), FreeAddr(tb)
 	d := &Daemon{tb: tb, URL: "http://" + addr, ConfigPath: filepath.Join(dir, "shaper.yaml"), env: opts.Env}
 	store := []string{"--redis", opts.Redis}
