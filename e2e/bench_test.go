@@ -85,12 +85,16 @@ func BenchmarkSlowHandshakes(b *testing.B) {
 }
 
 func BenchmarkRedis20msAway(b *testing.B) {
-	atEachRate(b, func(b *testing.B, rate int) {
+	bench := func(b *testing.B, rate int, settings string) {
 		with := capped(rate)
+		with.settings += settings
 		with.redisURL = link{oneWay: 10 * time.Millisecond}.to(b, redistest.Start(b).Addr())
 		s := newSite(b, with)
 		reportUse(b, s.drain(s.startMany(3)[0], backlog(rate), nil), rate)
-	})
+	}
+	atEachRate(b, func(b *testing.B, rate int) { bench(b, rate, "") })
+	// Booked jobs hold places, and a distant Redis is booked further ahead.
+	b.Run("rate=2000,concurrency=1000", func(b *testing.B) { bench(b, 2000, ", concurrency: 1000") })
 }
 
 func BenchmarkTwiceTheTrueCap(b *testing.B) {

@@ -40,7 +40,6 @@ type setup struct {
 }
 
 func newSite(tb testing.TB, with setup) *site {
-	shapertest.Build(tb, "cmd/shaperd")
 	s := &site{tb: tb, setup: with}
 	s.mock, s.url = mockapi.Start(tb, mockapi.Options{Limit: s.trueCap})
 	if s.serve != nil {

@@ -23,7 +23,7 @@ func (s *site) streamThrough(fault func()) {
 	fault()
 	s.awaitMore(30)
 
-	sent := append(backlog, stream.finish()...)
+	sent := slices.Concat(backlog, stream.finish())
 	daemons[0].awaitDone(len(sent))
 	s.wantEachOnce(sent)
 }
