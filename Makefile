@@ -19,7 +19,7 @@ test: redis ## Run every test; add TESTFLAGS=-race for the race detector
 	@for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./... || exit; done
 
 chaos: redis ## Break real daemons and Redis for minutes, and check the promises
-	go test ./chaos -count=1 -v -timeout 30m -run 'FullRun|CheckerCanFail' -full $(CHAOSFLAGS)
+	go test ./chaos -count=1 -v -timeout 30m -skip ShortRun -full $(CHAOSFLAGS)
 
 soak: redis ## Look for leaks over ten minutes
 	go test ./chaos -count=1 -v -timeout 0 -run Soak -soak 10m $(CHAOSFLAGS)

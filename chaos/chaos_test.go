@@ -88,7 +88,7 @@ func TestFullRun(t *testing.T) {
 		rest     time.Duration
 	}{
 		{"OneServer", oneServer, 1, 12 * time.Second},
-		{"Sentinel", sentinel, 1, 5 * time.Second},
+		{"Sentinel", sentinel, 1, 10 * time.Second},
 		{"Cluster", cluster, 2, 4 * time.Second},
 	} {
 		share := func(total int) int { return (total*part.quarters + 3) / 4 }

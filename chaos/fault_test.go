@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 const ms = time.Millisecond
@@ -41,7 +43,7 @@ func (s *saboteur) harass(ctx context.Context, r *rand.Rand, target string, faul
 	for {
 		r.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		for _, f := range deck {
-			if !sleep(ctx, between(r, rest/2, rest*3/2)) {
+			if !sleep.For(ctx, between(r, rest/2, rest*3/2)) {
 				return
 			}
 			if began := s.clock(); f.inject(r) {
@@ -76,14 +78,4 @@ func freeze(process interface{ Signal(os.Signal) }, length time.Duration) {
 
 func between(r *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(r.Int64N(int64(most-least)))
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/shaper/shaper/internal/eventually"
 	"github.com/shaper/shaper/internal/mockapi"
 	"github.com/shaper/shaper/internal/redisconn"
+	"github.com/shaper/shaper/internal/sleep"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -120,7 +121,7 @@ func (w *witness) awaitCalls(n int) {
 func (w *witness) awaitQuiet() {
 	ctx, cancel := context.WithTimeout(w.t.Context(), 2*patience)
 	defer cancel()
-	for busy := time.Now(); time.Since(busy) < 2*time.Second && sleep(ctx, 100*ms); {
+	for busy := time.Now(); time.Since(busy) < 2*time.Second && sleep.For(ctx, 100*ms); {
 		for name := range w.downstreams {
 			if stats, err := w.client.DownstreamStats(ctx, name); err != nil || stats.Depth > stats.Unknown {
 				busy = time.Now()
@@ -159,7 +160,7 @@ func limitsOf(name string, d queue.Downstream) []history.Limit {
 // operate decides on unknown jobs until ctx ends: it retries some, cancels some
 // and leaves the rest. It also checks the depth that each tenant shows.
 func (w *witness) operate(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for sleep.For(ctx, time.Second) {
 		for name := range w.downstreams {
 			for job, err := range w.client.Jobs(ctx, queue.JobQuery{Scope: queue.Scope{Downstream: name}, State: queue.Unknown}) {
 				if err == nil {
