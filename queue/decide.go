@@ -21,7 +21,8 @@ const (
 func (c *Client) Cancel(ctx context.Context, ref Ref) error { return c.decideOne(ctx, cancelJob, ref) }
 
 // Retry puts a failed or unknown job at the end of its line, with fresh attempts
-// and no TTL. A failed job needs room, and may get a [RefusedError].
+// and no TTL. It spends from an entrance limit, and a failed job needs room, so
+// either may get a [RefusedError].
 func (c *Client) Retry(ctx context.Context, ref Ref) error { return c.decideOne(ctx, retryJob, ref) }
 
 // CancelAll cancels the scope's jobs in one state and counts them.
@@ -32,8 +33,8 @@ func (c *Client) CancelAll(ctx context.Context, scope Scope, state State) (int, 
 	return c.decideAll(ctx, cancelJob, scope, state)
 }
 
-// RetryAll retries the scope's failed or unknown jobs and counts them. If room
-// ran out for some, it also returns a [RefusedError].
+// RetryAll retries the scope's failed or unknown jobs and counts them. If some
+// were refused, it also returns a [RefusedError].
 func (c *Client) RetryAll(ctx context.Context, scope Scope, state State) (int, error) {
 	if state != Unknown && state != Failed {
 		return 0, invalid("state", "only failed and unknown jobs can be retried")
@@ -91,7 +92,7 @@ func (c *Client) decideAll(ctx context.Context, what decision, scope Scope, stat
 			switch {
 			case err == nil:
 				decided++
-			case errors.Is(err, ErrQueueFull):
+			case errors.Is(err, ErrQueueFull) || errors.Is(err, ErrRateLimited):
 				refusal = err
 			case !errors.Is(err, ErrWrongState) && !errors.Is(err, ErrNotFound): // else it moved on by itself
 				return err

@@ -196,3 +196,43 @@ func TestBadJobsAreRefusedAndNothingStored(t *testing.T) {
 	r.is(err, queue.ErrTTLTooShort)
 	r.add(queue.Job{TTL: time.Minute, Priority: queue.High})
 }
+
+func TestRetryAfterKnowsWhatTheLineWaitsFor(t *testing.T) {
+	t.Run("downstream full, tenant rates", func(t *testing.T) {
+		r := setup(t, queue.Downstream{Capacity: 3, TenantDefaults: queue.Tenant{Rate: perHour(1)}})
+		r.fill(3, queue.Job{})
+		r.report(r.next(), queue.VerdictDone)
+		r.add(queue.Job{})
+		between(r, "Retry-After", r.refused(queue.Job{}, queue.ErrQueueFull).RetryAfter, 50*time.Minute, 2*time.Hour)
+	})
+	t.Run("costly head, quota", func(t *testing.T) {
+		r := setup(t, queue.Downstream{Limits: []queue.Limit{{Quota: queue.Quota{Count: 100, Per: queue.Month}, Unit: "tokens"}}, TenantDefaults: queue.Tenant{Capacity: 1}})
+		job := queue.Job{Cost: queue.Cost{"tokens": 60}}
+		r.add(job)
+		r.report(r.next(), queue.VerdictDone)
+		r.add(job)
+		equal(r, "calls", len(r.book(1, 0)), 0)
+		between(r, "Retry-After", r.refused(job, queue.ErrQueueFull).RetryAfter-time.Until(r.stats("").Block.Until), -time.Second, time.Minute)
+	})
+	t.Run("strict head in backoff", func(t *testing.T) {
+		r := setup(t, queue.Downstream{Backoff: time.Minute, TenantDefaults: queue.Tenant{Capacity: 2, Concurrency: 1}})
+		r.fill(2, queue.Job{})
+		r.report(r.next(), queue.VerdictRetry)
+		equal(r, "calls", len(r.book(1, 0)), 0)
+		between(r, "Retry-After", r.refused(queue.Job{}, queue.ErrQueueFull).RetryAfter, 25*time.Second, 2*time.Minute)
+	})
+	t.Run("ttl frees room", func(t *testing.T) {
+		r := setup(t, queue.Downstream{TenantDefaults: queue.Tenant{Capacity: 2, Rate: queue.PerSecond(10)}})
+		r.fill(2, queue.Job{TTL: time.Minute})
+		r.book(0, 0, queue.Outcome{Lease: r.next(), Verdict: queue.VerdictThrottle, Wait: time.Hour})
+		between(r, "Retry-After", r.refused(queue.Job{}, queue.ErrQueueFull).RetryAfter, 0, 61*time.Second)
+	})
+}
+
+func TestTTLIsJudgedOnlyByTheJobsAhead(t *testing.T) {
+	r := setup(t, queue.Downstream{Rate: queue.PerSecond(1), Limits: []queue.Limit{{Rate: queue.PerMinute(6000), Unit: "tokens"}}})
+	r.fill(50, queue.Job{Priority: queue.Low, Cost: queue.Cost{"tokens": 6000}})
+	r.add(queue.Job{Priority: queue.High, Cost: queue.Cost{"tokens": 1}})
+	_, err := r.offer(queue.Job{Priority: queue.High, Cost: queue.Cost{"tokens": 1}, TTL: 30 * time.Second})
+	r.ok(err)
+}

@@ -103,3 +103,12 @@ func TestCheckNeedsAnEntranceMode(t *testing.T) {
 	_, err = r.Check(t.Context(), tenant("a"), -1)
 	r.is(err, queue.ErrInvalid)
 }
+
+func TestReplaySpendsFromTheEntrance(t *testing.T) {
+	r := setup(t, queue.Downstream{TenantDefaults: queue.Tenant{Mode: queue.Token, Rate: perHour(1), Burst: 5}})
+	r.fill(5, queue.Job{})
+	r.book(0, 0, verdicts(r.book(5, 0), queue.VerdictFail)...)
+	r.refused(queue.Job{}, queue.ErrRateLimited)
+	r.is(second(r.RetryAll(t.Context(), everyone, queue.Failed)), queue.ErrRateLimited)
+	equal(r, "sent with no token", len(r.book(5, 0)), 0)
+}

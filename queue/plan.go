@@ -175,8 +175,8 @@ func planLimits(calls Limit, further []Limit) []limitPlan {
 			plan.Calendar = calendar{limit.Quota.Per, limit.Zone}.String()
 		case !limit.Rate.IsZero():
 			plan.Name, plan.Count, plan.Per = limit.Rate.String(), limit.Rate.Count, limit.Rate.Per.Microseconds()
-			plan.Margin = cmp.Or(limit.Margin, min(max(limit.Rate.Per/50, 20*time.Millisecond), time.Second)).Microseconds()
-			plan.Margin, plan.Burst = max(1, plan.Margin), cmp.Or(limit.Burst, 1)
+			limit = limit.WithDefaults()
+			plan.Margin, plan.Burst = limit.Margin.Microseconds(), limit.Burst
 			if limit.Unit == "" && plan.Burst == 1 {
 				callGap = max(callGap, plan.gap())
 			}

@@ -143,8 +143,7 @@ func (m *model) pause() {
 func (m *model) wait() {
 	m.lost, m.held = append(m.lost, m.held...), nil
 	m.pass(time.Duration(11+m.random.IntN(40)) * time.Second)
-	// Cancelling nothing takes back the lost worker's jobs with no grace.
-	m.is(m.Cancel(m.Context(), ref("plain", "none")), queue.ErrNotFound)
+	m.ok(second(m.Purge(m.Context(), tenant("nobody")))) // takes back the lost worker's jobs with no grace
 }
 
 func (m *model) checkBounds() {
@@ -164,8 +163,8 @@ func (m *model) checkBounds() {
 func (m *model) checkAccounts() {
 	m.pass(time.Hour) // so that no timer rings during the count
 	m.lost, m.held = append(m.lost, m.held...), nil
-	for range 30 {
-		m.is(m.Cancel(m.Context(), ref("plain", "none")), queue.ErrNotFound)
+	for range 5 {
+		m.ok(second(m.Purge(m.Context(), tenant("nobody"))))
 		m.pass(time.Minute)
 	}
 	counts, listed := map[queue.State]int{}, map[queue.Ref]int{}

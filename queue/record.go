@@ -107,7 +107,7 @@ func decodeRecord(stored string) (record, error) {
 	s.bytes(1) // safe
 	r.spilled = s.flag()
 	mark := s.number(1)
-	r.interrupted, r.doomed, r.answered = mark == markInterrupted, mark == markDoomed, s.flag()
+	r.interrupted, r.doomed, r.answered = mark&markInterrupted != 0, mark&markDoomed != 0, s.flag()
 	s.bytes(1) // spared
 	r.attempts, r.status = int(s.number(2)), int(s.number(2))
 	r.digest, r.cost, r.lease, r.reason = s.number(6), s.word(), s.word(), s.word()

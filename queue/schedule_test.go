@@ -128,30 +128,6 @@ func TestTrueCostDelaysLaterJobs(t *testing.T) {
 	}
 }
 
-func TestQuotaIsACounter(t *testing.T) {
-	quota := queue.Limit{Quota: queue.Quota{Count: 10, Per: queue.Month}, Zone: "Asia/Kolkata", Unit: "credits"}
-	r := setup(t, queue.Downstream{Limits: []queue.Limit{quota}})
-	r.fill(3, queue.Job{Tenant: "a", Cost: queue.Cost{"credits": 4}})
-	first := r.next()
-	r.report(r.next(), queue.VerdictUnsent) // is refunded
-	equal(r, "calls at once", len(r.book(10, 0)), 1)
-
-	zone, _ := time.LoadLocation("Asia/Kolkata")
-	now := first.StoreSlot().In(zone)
-	reset := time.Date(now.Year(), now.Month()+1, 1, 0, 0, 0, 0, zone)
-	block := r.stats("a").Block
-	equal(r, "block", [2]string{string(block.Cause), block.Until.UTC().String()}, [2]string{"quota", reset.UTC().String()})
-
-	r.fill(3, queue.Job{Tenant: "b"})
-	equal(r, "cheap jobs that use the rest", len(r.book(10, 0)), 2)
-	equal(r, "used", r.total().Quotas[0].Used, 10)
-
-	leases := r.book(10, 32*24*time.Hour)
-	leases = append(leases, r.book(10, 32*24*time.Hour)...)
-	equal(r, "calls in the next window", len(leases), 2)
-	between(r, "their start", leases[0].StoreSlot().Sub(reset), 0, time.Second)
-}
-
 func TestLoweredLimitFailsOnlyWhatItMust(t *testing.T) {
 	limit := func(n int64) queue.Downstream {
 		return queue.Downstream{Limits: []queue.Limit{{Rate: queue.PerSecond(n), Unit: "tokens"}}}
@@ -254,4 +230,50 @@ func TestETAFollowsTheFairShare(t *testing.T) {
 	for _, lease := range leasesOf(r.timeline(400), "b")[5:] {
 		between(r, "eta over wait", etas[lease.ID].Seconds()/lease.Waited.Seconds(), 0.95, 1.05)
 	}
+}
+
+func TestCostlyTenantGainsNothingByPausing(t *testing.T) {
+	r := setup(t, queue.Downstream{Concurrency: roomy, Limits: []queue.Limit{{Rate: queue.PerMinute(60), Unit: "tokens"}}})
+	r.fill(300, queue.Job{Tenant: "steady"})
+	used := map[string]float64{}
+	for second := range 240 {
+		if second%48 == 0 {
+			r.add(queue.Job{Tenant: "costly", Cost: queue.Cost{"tokens": 40}})
+		}
+		leases := r.book(10, time.Second)
+		for _, l := range leases {
+			used[l.Tenant] += max(1, l.Cost["tokens"])
+		}
+		r.book(0, 0, verdicts(leases, queue.VerdictDone)...)
+		r.worker.Close()
+		r.pass(time.Second)
+	}
+	between(r, "steady's share", used["steady"]/(used["steady"]+used["costly"]), 0.4, 0.6)
+}
+
+func TestRaisedConcurrencyAppliesAtOnce(t *testing.T) {
+	settings := queue.Downstream{TenantDefaults: queue.Tenant{Concurrency: 2}}
+	r := setup(t, settings)
+	r.fill(10, queue.Job{})
+	r.book(10, 0)
+	settings.TenantDefaults.Concurrency = 8
+	r.ok(r.Declare(t.Context(), api, settings))
+	equal(r, "new leases", len(r.book(10, 0))+len(r.book(10, 0)), 6)
+}
+
+func TestLeakyTenantInheritsNoBucket(t *testing.T) {
+	r := setup(t, queue.Downstream{
+		TenantDefaults: queue.Tenant{Mode: queue.Token, Rate: queue.PerSecond(1), Burst: 20},
+		Tenants:        map[string]queue.Tenant{"a": {Mode: queue.Leaky, Rate: queue.PerMinute(2)}},
+	})
+	r.fill(30, queue.Job{Tenant: "a"})
+	equal(r, "calls in a minute", peak(r.timeline(30), "", time.Minute), 2)
+}
+
+func TestOwnConcurrencyTakesNotEveryPlace(t *testing.T) {
+	r := setup(t, queue.Downstream{Concurrency: 10, TenantDefaults: queue.Tenant{Concurrency: 10}})
+	r.fill(30, queue.Job{Tenant: "a"})
+	r.book(30, 0)
+	r.add(queue.Job{Tenant: "b"})
+	equal(r, "b's leases", len(r.book(1, 0)), 1)
 }

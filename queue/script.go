@@ -23,11 +23,11 @@ var (
 	settling   = slices.Concat(reading, []string{"charge", "brake", "settle"})
 	booking    = slices.Concat(settling, []string{"roster", "book"})
 
-	enqueueScript = movesJobs(newScript("enqueue", append(slices.Clone(admitting), "gate")...))
+	enqueueScript = movesJobs(newScript("enqueue", slices.Concat(admitting, []string{"gate"})...))
 	pingScript    = movesJobs(newScript("ping"))
 	checkScript   = newScript("check", "store", "gate")
 	claimScript   = movesJobs(newScript("claim", booking...))
-	decideScript  = movesJobs(newScript("decide", settling...))
+	decideScript  = movesJobs(newScript("decide", slices.Concat(settling, []string{"gate"})...))
 	pauseScript   = durable(newScript("pause", settling...))
 	jobScript     = newScript("job", reading...)
 	jobsScript    = newScript("jobs", reading...)

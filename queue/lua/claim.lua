@@ -120,6 +120,6 @@ reply[6], reply[8] = ceil(min(now + POLL, reapAt, store.tidyAt)), shared.running
 
 -- This worker needs no hint, but the others do if it leaves work behind.
 rouse = stopped == 'more' and shared.waiting > 0 or request.leaving
-if not rouse then store.asleep = stopped == 'paced' and 0 or 1 end
+if request.leaving or not rouse then store.asleep = stopped == 'paced' and not rouse and 0 or 1 end
 commit()
 return reply

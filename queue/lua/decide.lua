@@ -3,9 +3,11 @@
 --
 -- ARGV[2]    'cancel' or 'retry'
 -- ARGV[3]    the state that the jobs must be in, or ''
--- ARGV[4..]  refs
--- Reply      'ok', and for each job: 'ok', 'missing', 'state' or 'full'; a detail; a wait
+-- ARGV[4..]  refs; with none, it takes back the jobs of lost workers
+-- Reply      'ok', and for each job: 'ok', 'missing', 'state', 'full' or 'limited'; a detail; a wait
 -- Again      changes nothing
+
+local MOST_REAPED = 8 -- workers
 
 local function cancel(t, job)
   if job.state == 'canceled' then return 'ok' end
@@ -21,6 +23,8 @@ local function retry(t, job)
     local why, wait = noRoom(t, job, 1, 0)
     if why then return 'full', why, ceil(wait) end
   end
+  local wait = t.plan.gate and passGate(t.plan.gate, t.name, 1) or 0
+  if wait > 0 then return 'limited', t.plan.gate.name, ceil(wait) end
   leave(t, job)
   store.seq = store.seq + 1
   job.seq, job.enqueuedAt, job.expiresAt, job.attempts, job.spared = store.seq, now, 0, 0, 0
@@ -28,7 +32,7 @@ local function retry(t, job)
   return 'ok'
 end
 
-reap()
+for _ = 1, #ARGV == 3 and MOST_REAPED or 0 do reap() end
 tidy()
 local act, reply = ARGV[2] == 'cancel' and cancel or retry, {'ok'}
 for i = 4, #ARGV do

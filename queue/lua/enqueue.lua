@@ -109,7 +109,7 @@ local function admitOne(t, job, i, record)
 end
 
 local known, seen = call('HMGET', core .. ':jobs', unpack(ARGV, REFS + 1, RECORDS)), {}
-local job, at, first = {}, 1, 1
+local job, at, first = {mark = 0}, 1, 1
 while first <= total do
   local name, n, delay, ttl, cost
   name, n, job.size, job.priority, delay, ttl, job.spilled, cost, at = unpackValues(RUN, ARGV[3], at)

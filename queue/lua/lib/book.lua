@@ -15,10 +15,10 @@ local MOST_BYTES = 2 ^ 21
 local PADDING = string.rep(' ', 48) -- long values keep `running` a hash table, not a list to scan
 
 -- How many more calls the tenant may start. Calls cannot be taken back, so unless
--- it has a bound of its own, it leaves room for others in advance.
+-- it has a lower bound of its own, it leaves room for others in advance.
 function placesFor(t)
-  local free = plan.concurrency - shared.running
-  if t.plan.concurrency then return min(free, t.plan.concurrency - t.running) end
+  local free, own = plan.concurrency - shared.running, t.plan.concurrency
+  if own and own < plan.concurrency then return min(free, own - t.running) end
   return floor((HOARD * (free - 1) - t.running) / (HOARD + 1)) + 1
 end
 
@@ -115,10 +115,10 @@ local function detour(t, job, at, horizon)
   if job.at > opens then opens, cause = job.at, 'delay' end
   if opens <= at and job.costs then
     opens, cause = obstacle(shared, job)
-    if cause ~= 'quota' then opens = 0 end
+    if cause ~= 'quota' then opens = 0 elseif opens > at then gaugeOf(shared, 'shortfall') end
   end
   if opens <= at and placesFor(t) < 1 then opens, cause = horizon + CROWD_RECHECK, 'concurrency' end
-  if opens > at then park(t, opens, cause) end
+  if opens > at then park(t, at, opens, cause) end
   return opens > at
 end
 

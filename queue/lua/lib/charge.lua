@@ -31,9 +31,9 @@ function charge(scope, job, slot, calendars)
     if not limit.calendar then
       gauge[1], gauge[2], gauge[3] = slot, debtAt(gauge, gapOf(limit, scope.pace), slot) + cost, cost
     elseif openQuota(scope, limit, slot) then
-      gauge[2], gauge[3] = gauge[2] + cost, min(gauge[3], floor(slot) - store.offset)
+      gauge[2] = gauge[2] + cost
     else
-      gauge[1], gauge[2], gauge[3] = calendars[limit.calendar], cost, floor(slot) - store.offset
+      gauge[1], gauge[2], gauge[3] = calendars[limit.calendar], cost, gauge[1]
     end
   end
 end
@@ -41,10 +41,18 @@ end
 -- Whether the job's slot was charged to the window that the quota now counts.
 local function inWindow(gauge, job) return job.at - store.offset >= gauge[3] end
 
+-- Tenants whose next job did not fit a shared quota get another look.
+local function refundQuota(scope, gauge, amount)
+  gauge[2] = max(0, gauge[2] - amount)
+  if not scope.gauges.shortfall then return end
+  scope.gauges.shortfall, store.rescan = nil, 1
+  tidyBy(now)
+end
+
 function refundQuotas(scope, job)
   for _, limit in ipairs(scope.plan.limits) do
     local gauge = limit.calendar and scope.gauges[limit.id]
-    if gauge and inWindow(gauge, job) then gauge[2] = max(0, gauge[2] - costOf(job, limit)) end
+    if gauge and inWindow(gauge, job) then refundQuota(scope, gauge, costOf(job, limit)) end
   end
 end
 
@@ -69,8 +77,10 @@ function correct(scope, job, costs)
         extra = min(extra, max(limit.count, plan.maxWait / gap))
         gauge[1], gauge[2] = at, max(0, debtAt(gauge, gap, at) + extra)
         added = max(added, extra * gap)
-      elseif extra > 0 or inWindow(gauge, job) then
-        gauge[2] = max(0, gauge[2] + extra)
+      elseif extra > 0 then
+        gauge[2] = gauge[2] + extra
+      elseif inWindow(gauge, job) then
+        refundQuota(scope, gauge, -extra)
       end
     end
   end

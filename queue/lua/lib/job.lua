@@ -16,7 +16,7 @@ local HEADER, RECORD = '>I6I7I7I7I4BBBBBBBHHI6sss', '>I6I7I7I7I4BBBBBBBHHI6sssc0
 local STATES = {'waiting', 'delayed', 'running', 'unknown', 'failed', 'done', 'expired', 'canceled'}
 CODES = {waiting = 1, delayed = 2, running = 3, unknown = 4, failed = 5, done = 6, expired = 7, canceled = 8}
 HIGH, NORMAL, LOW, PRIORITY_STEP = 0, 1, 2, 2 ^ 48
-INTERRUPTED, DOOMED = 1, 2 -- marks
+INTERRUPTED, DOOMED = 1, 2 -- marks, which add up
 local DOOM_RECHECK = 250 * MS
 
 -- Reads a record, and the job's entry in `running` if it has one, into job: a
@@ -63,7 +63,7 @@ function stateKey(state, name) return core .. ':' .. state .. ':' .. name end
 function timerOf(job)
   local state, expiry = job.state, job.expiresAt > 0 and job.expiresAt
   if state == 'waiting' then return expiry end
-  if state == 'delayed' then return min(job.mark == DOOMED and now + DOOM_RECHECK or job.at, expiry or NEVER) end
+  if state == 'delayed' then return min(job.mark >= DOOMED and now + DOOM_RECHECK or job.at, expiry or NEVER) end
   return state == 'failed' and job.at + plan.keepFailed
 end
 

@@ -5,7 +5,8 @@
 -- spent. A job goes once the debt is paid and is charged afterwards, which is
 -- why a costly job cannot starve.
 --
--- A quota's gauge is {end of the window, used, earliest charge}, by the wall clock.
+-- A quota's gauge is {end of the window, used, end of the one before}, by the wall
+-- clock. Once a slot is booked in the next window, this one is closed.
 
 local gapOf, costOf, debtAt, openQuota, obstacle, beyondLimits
 -- private
@@ -25,7 +26,7 @@ end
 local function limitOpens(scope, limit, gauge, job)
   if limit.calendar then
     local spent = job and gauge[2] + costOf(job, limit) > limit.count or not job and gauge[2] >= limit.count
-    return spent and gauge[1] + store.offset or 0
+    return gauge[spent and 1 or 3] + store.offset
   end
   -- A cheap job would leave a weighted limit idle while the limit on calls holds
   -- back the next. It starts early by that much, within the cost of the job before.

@@ -2,15 +2,18 @@
 --
 -- A tenant is in at most one of three sorted sets: ready, by virtual time, which
 -- is the service it has had over its weight; parked, by when its own limits let
--- it go; or idle, by when it may be forgotten. In none, it waits for an event.
+-- it go; or idle, by when it may be forgotten. In none, it is paused or has
+-- nothing to send.
 
-local NOWHERE, READY, PARKED, IDLE, PLACES, LINGER, TROUBLED, CONTENDING, LAGGED, LIGHT, rouse, tidyBy,
+local NOWHERE, READY, PARKED, IDLE, PLACES, LINGER, UNTIL_AN_EVENT, TROUBLED, CONTENDING, LAGGED, LIGHT, rouse, tidyBy,
   paidOff, recovered, park, schedule, defer, flush, isFull, save
 -- private
 
 NOWHERE, READY, PARKED, IDLE = 0, 1, 2, 3
 PLACES = {':ready', ':parked', ':idle'}
 LINGER = 2 * SECOND
+UNTIL_AN_EVENT = 2 ^ 53 -- a parked tenant's score while it waits for its own calls
+local LONGEST_DEBT = 3600 * SECOND
 TROUBLED = 100 -- added to a tenant's rank, which is otherwise the magnitude of its depth
 
 -- How a tenant uses its share, which only estimates care about. One that lagged
@@ -41,13 +44,13 @@ function recovered(t)
   return at
 end
 
-function park(t, opens, cause)
+function park(t, at, opens, cause)
   t.changed, t.stalled = true, cause == 'quota' or cause == 'throttled'
-  if opens == NEVER then
+  if t.paused == 1 then
     t.place, t.score = NOWHERE, 0
   else
     -- A lowered pace rises by itself, and brings the time forward.
-    t.place, t.score = PARKED, t.pace < 1 and min(opens, now + LINGER) or opens
+    t.place, t.score = PARKED, min(opens, t.pace < 1 and at + LINGER or UNTIL_AN_EVENT)
   end
 end
 
@@ -57,7 +60,7 @@ function schedule(t, at)
   if t.waiting > 0 then
     rouse = true
     local opens, cause = obstacle(t)
-    if opens > at then return park(t, opens, cause) end
+    if opens > at then return park(t, at, opens, cause) end
     if t.place ~= READY and t.vtime < shared.vtime then
       t.vtime = shared.vtime -- time spent away earns no credit
       if t.light == CONTENDING then t.light = LAGGED end
@@ -68,9 +71,9 @@ function schedule(t, at)
   elseif depth(t) + t.failed + t.paused > 0 then
     t.place, t.score = NOWHERE, 0
   else
-    -- Staying until the shared rates are paid keeps a costly job on its record.
-    t.place, t.score = IDLE, max(now + LINGER, recovered(t), paidOff(shared))
-    tidyBy(t.score)
+    -- A costly job stays on its tenant's record until the others have had as much.
+    local owed = shared.waiting > 0 and min(LONGEST_DEBT, 2 * (t.vtime - shared.vtime) * shared.weight) or 0
+    t.place, t.score = IDLE, max(now + LINGER, recovered(t), paidOff(shared) + max(0, owed))
   end
 end
 
@@ -107,6 +110,7 @@ end
 local function saveTenant(t)
   if t.stalled == nil then t.stalled = t.rank % 1 > 0 end -- the rank's fraction remembers it
   reweigh(t)
+  if t.place == IDLE then tidyBy(t.score) end
   if t.place ~= t.storedPlace and t.storedPlace ~= NOWHERE then defer('ZREM', PLACES[t.storedPlace], t.name) end
   if t.place ~= NOWHERE and (t.place ~= t.storedPlace or t.score ~= t.storedScore) then
     defer('ZADD', PLACES[t.place], t.score, t.name)

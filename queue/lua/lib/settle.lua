@@ -34,8 +34,9 @@ local function failure(t, job, report, weight, final)
     return arrive(t, job, 'waiting', t.plan.strict and now + backoff(job, job.spared / 4) or now)
   end
   if not final and job.attempts < plan.attempts then return retryOrFail(t, job, report.wait) end
-  if t.waiting + t.running == 0 or isOpen(t) then return arrive(t, job, 'failed') end
-  job.mark = DOOMED
+  local witnesses = t.plan.ownTarget and t or shared
+  if t.plan.strict or witnesses.waiting + witnesses.running == 0 then return arrive(t, job, 'failed') end
+  job.mark = job.mark + DOOMED
   arrive(t, job, 'delayed')
 end
 
@@ -113,6 +114,8 @@ end
 -- `running` all have its first slot, so the report gives the job's own.
 function settle(job, report, result)
   local t = tenant(job.name)
+  local undecided = report.verdict == 'no_answer' or report.verdict == 'hold'
+  if undecided and job.state == 'waiting' and job.attempts + job.spared == 0 then return t end -- a person has retried it
   leave(t, job)
   job.lease, job.at = '', job.state == 'running' and report.slot or job.at
   if report.unused == 1 and job.state == 'running' then

@@ -5,6 +5,7 @@ local TIDY_BATCH, tidy
 -- private
 
 TIDY_BATCH = 200
+local NEIGHBOURS_WORD = 10 * SECOND -- how long a doomed job waits to hear how other tenants fare
 local TIDY_GRAIN = SECOND -- what may as well be late is done together
 
 -- Returns the members of a sorted set up to a score, and the lowest score beyond them.
@@ -16,18 +17,21 @@ end
 
 local function openedSince(scope, at) return scope.brake and (scope.brake.openedAt or 0) >= at - MS end
 
+local function undecided(scope) return scope.brake and scope.brake.troubled and scope.waiting + scope.running > 0 end
+
 -- A doomed job used its last attempt while every call was failing. It is spared
 -- if the circuit then opens, and fails once a call succeeds or none is left to tell.
 local function judge(t, job)
   if openedSince(t, job.at) or openedSince(shared, job.at) then
     leave(t, job)
-    job.mark, job.attempts = 0, job.attempts - 1
+    job.mark, job.attempts = job.mark - DOOMED, max(0, job.attempts - 1)
     return arrive(t, job, 'waiting')
   end
-  local undecided = t.brake and t.brake.troubled and t.waiting + t.running > 0
-  if undecided then return move(t, job, 'delayed', job.at) end
+  if undecided(t) or not t.plan.ownTarget and undecided(shared) and now - job.at < NEIGHBOURS_WORD then
+    return move(t, job, 'delayed', job.at)
+  end
   leave(t, job)
-  job.mark = 0
+  job.mark = job.mark - DOOMED
   arrive(t, job, 'failed')
 end
 
@@ -43,7 +47,7 @@ local function ringTimers()
       call('HDEL', core .. ':jobs', ref)
     elseif job.expiresAt > 0 and job.expiresAt <= now then
       move(t, job, 'expired')
-    elseif job.mark == DOOMED then
+    elseif job.mark >= DOOMED then
       judge(t, job)
     else
       move(t, job, 'waiting')
