@@ -5,9 +5,11 @@ NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TESTFLAGS ?=
+BENCH ?= .
+COUNT ?= 1
 CHAOSFLAGS ?=
 
-.PHONY: help run test chaos soak lint build package redis clean
+.PHONY: help run test bench chaos soak lint build package redis clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -17,6 +19,9 @@ run: redis build ## Run shaperd on examples/shaper.yaml, with a mock API
 
 test: redis ## Run every test; add TESTFLAGS=-race for the race detector
 	@for module in $(MODULES); do go test -C $$module $(TESTFLAGS) ./... || exit; done
+
+bench: redis ## Time every feature beside asynq; BENCH=Drain picks some, COUNT=3 repeats them
+	go test ./bench ./e2e -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -count $(COUNT) -timeout 0
 
 chaos: redis ## Break real daemons and Redis for minutes, and check the promises
 	go test ./chaos -count=1 -v -timeout 30m -skip ShortRun -full $(CHAOSFLAGS)

@@ -80,8 +80,7 @@ func atExit(limit queue.Limit, capacity int) string {
 	if limit.Unit != "" || rate.IsZero() {
 		return most + "; a backlog waits its turn"
 	}
-	margin := cmp.Or(limit.Margin, min(max(rate.Per/50, 20*time.Millisecond), time.Second))
-	seconds := (rate.Per + margin).Seconds() / float64(rate.Count) * float64(capacity)
+	seconds := (rate.Per + limit.WithDefaults().Margin).Seconds() / float64(rate.Count) * float64(capacity)
 	return fmt.Sprintf("%s; a full backlog of %s takes %s", most, human.Number(capacity), roughly(seconds))
 }
 
