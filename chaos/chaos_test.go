@@ -160,7 +160,11 @@ func (tr trial) run(t *testing.T) {
 			urls = slices.Concat(urls[1:], urls[:1])
 		}
 	}
-	actors.Go(func() { w.operate(ctx) })
+	// The operator stays on, to make room for the producers' last jobs.
+	shift, endShift := context.WithCancel(t.Context())
+	defer endShift()
+	var operator sync.WaitGroup
+	operator.Go(func() { w.operate(shift) })
 
 	for accepted, grewAt := int64(0), time.Now(); !t.Failed() && (accepted < int64(tr.jobs) || s.injected() < tr.faults); time.Sleep(100 * ms) {
 		if now := answers.accepted.Load(); now > accepted {
@@ -171,6 +175,8 @@ func (tr trial) run(t *testing.T) {
 	}
 	stop()
 	actors.Wait()
+	endShift()
+	operator.Wait()
 	w.awaitQuiet()
 	for _, d := range daemons {
 		d.end(syscall.SIGKILL)

@@ -157,8 +157,8 @@ func limitsOf(name string, d queue.Downstream) []history.Limit {
 	return limits
 }
 
-// operate decides on unknown jobs until ctx ends: it retries some, cancels some
-// and leaves the rest. It also checks the depth that each tenant shows.
+// operate decides on unknown jobs until ctx ends: it retries half and cancels
+// half, or they would fill the small queues. It also checks the depth that each tenant shows.
 func (w *witness) operate(ctx context.Context) {
 	for sleep.For(ctx, time.Second) {
 		for name := range w.downstreams {
@@ -180,11 +180,10 @@ func (w *witness) operate(ctx context.Context) {
 // that stays unknown comes up again.
 func (w *witness) decide(ctx context.Context, ref queue.Ref) {
 	w.saw(ref, queue.Unknown)
-	switch ref.ID[len(ref.ID)-1] {
-	case '0', '1', '2', '3':
+	if even := ref.ID[len(ref.ID)-1]%2 == 0; even {
 		w.note(ref, func(job *history.Job) { job.Retries++ })
 		_ = w.client.Retry(ctx, ref)
-	case '4', '5', '6', '7':
+	} else {
 		w.note(ref, func(job *history.Job) { job.Canceled = true })
 		_ = w.client.Cancel(ctx, ref)
 	}

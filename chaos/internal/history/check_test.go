@@ -22,10 +22,10 @@ func sound() *History {
 		Patience: 2 * time.Second,
 		Limits:   []Limit{{Scope: api, Rate: queue.PerSecond(2)}, {Scope: acme, Capacity: 3}},
 	}
-	for _, times := range [][2]time.Duration{{1, 500}, {2, 1000}, {3, 1500}, {600, 3500}} {
+	for _, times := range [][2]time.Duration{{1 * ms, 500 * ms}, {2 * ms, 1000 * ms}, {3 * ms, 1500 * ms}, {600 * ms, 3500 * ms}} {
 		h.Jobs = append(h.Jobs, &Job{
 			Ref:      queue.Ref{Downstream: "api", Tenant: "acme", ID: times[0].String()},
-			Accepted: times[0] * ms, Calls: []Call{{At: times[1] * ms, Status: 200}}, Listed: in(queue.Done),
+			Accepted: times[0], Calls: []Call{{At: times[1], Status: 200}}, Listed: in(queue.Done),
 		})
 	}
 	return h
