@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -168,6 +169,7 @@ func BenchmarkPaced(b *testing.B) {
 	for _, c := range []struct{ rate, concurrency int }{{10_000, 100}, {10_000, 1000}, {15_000, 1000}, {20_000, 1000}} {
 		b.Run(fmt.Sprintf("cap=%d/concurrency=%d", c.rate, c.concurrency), func(b *testing.B) {
 			onBothStores(b, func(s *store) {
+				defer debug.SetGCPercent(debug.SetGCPercent(800)) // the mock shares the two cores, and its pauses read as jitter
 				var (
 					mu    sync.Mutex
 					calls = make(mockapi.Calls, 0, 7*c.rate)

@@ -49,10 +49,11 @@ func (a *attempt) call(ctx context.Context) (result queue.Result, err error) {
 			err = &Directive{Verdict: queue.VerdictNoAnswer, Err: fmt.Errorf("panic: %v", value)}
 		}
 	}()
-	if early, ok := a.lane.handler.(EarlyHandler); ok {
+	if early, ok := a.lane.handler.(EarlyHandler); ok && !a.stopped() {
 		began := time.Now()
 		return early.HandleEarly(ctx, a.lease, func() error {
-			a.lane.noteReady(time.Since(began), time.Now().After(a.lease.Cutoff))
+			now := time.Now()
+			a.lane.noteReady(now.Sub(began), now.After(a.lease.Cutoff))
 			return a.await()
 		})
 	}
@@ -65,18 +66,8 @@ func (a *attempt) call(ctx context.Context) (result queue.Result, err error) {
 // await returns at the slot. A slot that is missed is forfeited, since a late
 // call would crowd those after it.
 func (a *attempt) await() error {
-	if wait := time.Until(a.lease.Slot); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-a.stopping:
-		}
-	}
-	select {
-	case <-a.stopping:
-		return errForfeited
-	default:
-	}
-	if a.lane.claimer.Recalled(a.lease) {
+	a.sleepUntil(a.lease.Slot)
+	if a.stopped() || a.lane.claimer.Recalled(a.lease) {
 		return errForfeited
 	}
 	now := time.Now()
@@ -85,4 +76,22 @@ func (a *attempt) await() error {
 	}
 	a.sentAt = now
 	return nil
+}
+
+func (a *attempt) sleepUntil(t time.Time) {
+	if wait := time.Until(t); wait > 0 {
+		select {
+		case <-time.After(wait):
+		case <-a.stopping:
+		}
+	}
+}
+
+func (a *attempt) stopped() bool {
+	select {
+	case <-a.stopping:
+		return true
+	default:
+		return false
+	}
 }

@@ -79,7 +79,7 @@ func (l *lane) run(ctx, calls context.Context) error {
 			retry = 0
 		}
 
-		l.start(ctx, calls, batch.Leases)
+		l.start(ctx, calls, batch.Leases, claim.Prepare)
 		if len(unrecorded) == 0 {
 			l.rest(ctx, calls, batch, claim.Want > 0 && active+len(batch.Leases) < l.limit)
 		}
@@ -108,36 +108,6 @@ func (l *lane) claim(calls context.Context, claim queue.Claim) (queue.Batch, err
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(calls), claimTimeout)
 	defer cancel()
 	return l.claimer.Claim(ctx, claim)
-}
-
-func (l *lane) start(ctx, calls context.Context, leases []queue.Lease) {
-	l.mu.Lock()
-	l.active += len(leases)
-	l.mu.Unlock()
-	// Calls whose timeouts end at about the same time share one timer.
-	for len(leases) > 0 {
-		timeout, n := leases[0].Settings.Timeout, 1
-		for n < len(leases) && leases[n].Slot.Sub(leases[0].Slot) < timeout/100 {
-			n++
-		}
-		go l.runTogether(ctx, calls, leases[:n], max(0, time.Until(leases[n-1].Slot))+timeout)
-		leases = leases[n:]
-	}
-}
-
-func (l *lane) runTogether(ctx, calls context.Context, leases []queue.Lease, timeout time.Duration) {
-	timed, cancel := context.WithTimeout(calls, timeout)
-	defer cancel()
-	run := func(lease *queue.Lease) {
-		a := attempt{lane: l, lease: lease, stopping: ctx.Done()}
-		l.finish(a.run(timed))
-	}
-	var others sync.WaitGroup
-	for i := range leases[1:] {
-		others.Go(func() { run(&leases[1+i]) })
-	}
-	run(&leases[0])
-	others.Wait()
 }
 
 func (l *lane) finish(outcome queue.Outcome) {
