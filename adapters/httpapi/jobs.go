@@ -66,10 +66,11 @@ func (s *Server) waitFor(ctx context.Context, c call, wait time.Duration) (queue
 
 	waiting, stop := s.untilShutdown(ctx)
 	defer stop()
-	waiting, cancel := context.WithTimeout(waiting, wait)
+	deadline := time.Now().Add(wait)
+	waiting, cancel := context.WithDeadline(waiting, deadline)
 	defer cancel()
 	job, err := s.client.Wait(waiting, c.Ref)
-	if err != nil && waiting.Err() != nil {
+	if err != nil && (waiting.Err() != nil || time.Now().After(deadline)) { // a socket can time out before the context
 		return s.job(ctx, c.Ref)
 	}
 	return job, err

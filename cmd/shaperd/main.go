@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	_ "time/tzdata" // quotas name time zones, and a container may have none
 
 	"github.com/spf13/cobra"
@@ -12,8 +13,15 @@ import (
 	"github.com/shaper/shaper/internal/program"
 )
 
+// heapFloor keeps the collector from running dozens of times a second on a heap
+// that is nearly empty. It is never touched, so it takes no memory itself.
+const heapFloor = 16 << 20
+
 func main() {
-	if err := newRoot().Execute(); err != nil {
+	floor := make([]byte, heapFloor)
+	err := newRoot().Execute()
+	runtime.KeepAlive(floor)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "shaperd:", err)
 		os.Exit(1)
 	}
