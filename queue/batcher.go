@@ -11,6 +11,8 @@ import (
 const (
 	batchItems = 500
 	batchBytes = 1 << 20
+	// With this many waiting, a second batch sets out, so that Redis never waits for the next.
+	crowd = 20
 	// batchTimeout bounds a script that serves several callers, and so has no one's context.
 	batchTimeout = 5 * time.Second
 )
@@ -23,7 +25,7 @@ type batcher[T sized] struct {
 	send func(context.Context, []T) error
 
 	mu      sync.Mutex
-	busy    bool
+	senders int
 	waiting []*rider[T]
 }
 
@@ -46,8 +48,8 @@ func (r *rider[T]) left() bool {
 // that gives up leaves it in the hands of send.
 func (b *batcher[T]) do(ctx context.Context, item T) error {
 	b.mu.Lock()
-	if !b.busy {
-		b.busy = true
+	if b.senders == 0 {
+		b.senders++
 		b.mu.Unlock()
 		err := b.send(ctx, []T{item})
 		if riders := b.next(); riders != nil {
@@ -57,6 +59,10 @@ func (b *batcher[T]) do(ctx context.Context, item T) error {
 	}
 	r := &rider[T]{item: item, gone: ctx.Done(), done: make(chan error, 1)}
 	b.waiting = append(b.waiting, r)
+	if b.senders == 1 && len(b.waiting) == crowd {
+		b.senders++
+		go func() { b.carry(b.next()) }()
+	}
 	b.mu.Unlock()
 	select {
 	case err := <-r.done:
@@ -78,7 +84,8 @@ func (b *batcher[T]) next() []*rider[T] {
 	if b.waiting = b.waiting[n:]; len(b.waiting) == 0 {
 		b.waiting = nil
 	}
-	if b.busy = n > 0; !b.busy {
+	if n == 0 {
+		b.senders--
 		return nil
 	}
 	return riders
