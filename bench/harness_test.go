@@ -50,7 +50,7 @@ func volatile(b *testing.B) *store {
 func durable(b *testing.B) *store {
 	b.Helper()
 	s := &store{B: b}
-	server, err := privateredis.Start(b.Context(), b.TempDir(), slog.Default())
+	server, err := privateredis.Start(b.Context(), b.TempDir(), slog.New(slog.DiscardHandler))
 	s.ok(err)
 	b.Cleanup(server.Close)
 	s.url = server.URL()

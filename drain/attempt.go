@@ -53,7 +53,7 @@ func (a *attempt) call(ctx context.Context) (result queue.Result, err error) {
 		began := time.Now()
 		return early.HandleEarly(ctx, a.lease, func() error {
 			now := time.Now()
-			a.lane.noteReady(now.Sub(began), now.After(a.lease.Cutoff))
+			a.lane.noteReady(now.Sub(began), a.late(now))
 			return a.await()
 		})
 	}
@@ -71,12 +71,14 @@ func (a *attempt) await() error {
 		return errForfeited
 	}
 	now := time.Now()
-	if now.After(a.lease.Cutoff) {
+	if a.late(now) {
 		return errForfeited
 	}
 	a.sentAt = now
 	return nil
 }
+
+func (a *attempt) late(now time.Time) bool { return now.After(a.lease.Cutoff) }
 
 func (a *attempt) sleepUntil(t time.Time) {
 	if wait := time.Until(t); wait > 0 {
