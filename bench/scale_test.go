@@ -109,11 +109,14 @@ func BenchmarkLongestScript(b *testing.B) {
 				c.work(s, client)
 				s.report(time.Since(began).Seconds(), "s")
 
-				var longest time.Duration
+				longest, long := time.Duration(0), 0
 				for _, entry := range s.rdb.SlowLogGet(b.Context(), -1).Val() {
-					longest = max(longest, entry.Duration)
+					if longest = max(longest, entry.Duration); entry.Duration > 10*time.Millisecond {
+						long++
+					}
 				}
 				s.report(longest.Seconds()*1000, "longest_ms")
+				s.report(float64(long), "over_10ms")
 			})
 		}
 	}

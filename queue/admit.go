@@ -32,6 +32,30 @@ func (s *shard) enqueue(ctx context.Context, offers []*offer) error {
 // admit reorders offers, but not those of one tenant.
 func (s *shard) admit(ctx context.Context, offers []*offer) (untidy bool, err error) {
 	slices.SortStableFunc(offers, func(a, b *offer) int { return strings.Compare(a.Tenant, b.Tenant) })
+	for len(offers) > 0 && err == nil {
+		n := leadingTenants(offers, func(o *offer) string { return o.Tenant })
+		var overdue bool
+		overdue, err = s.admitSorted(ctx, offers[:n])
+		untidy, offers = untidy || overdue, offers[n:]
+	}
+	return untidy, err
+}
+
+// leadingTenants counts the leading items that one script should take, by how
+// often the tenant changes. A tenant costs a script far more than a job does.
+func leadingTenants[T any](items []T, tenantOf func(T) string) int {
+	const most = 125
+	for n, changes := 1, 0; n < len(items); n++ {
+		if tenantOf(items[n]) != tenantOf(items[n-1]) {
+			if changes++; changes == most {
+				return n
+			}
+		}
+	}
+	return len(items)
+}
+
+func (s *shard) admitSorted(ctx context.Context, offers []*offer) (untidy bool, err error) {
 	n := len(offers)
 	args := append(make([]any, 0, 3+2*n), s.version, n, packRuns(offers))[:3+2*n]
 	for i, o := range offers {

@@ -9,7 +9,7 @@ import (
 
 // Batches are bounded so that no script holds Redis for long.
 const (
-	batchItems = 500
+	batchItems = 300
 	batchBytes = 1 << 20
 	// With this many waiting, a second batch sets out, so that Redis never waits for the next.
 	crowd = 20

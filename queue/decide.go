@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-const decideBatch = 200
+const decideBatch = 64
 
 type decision string
 

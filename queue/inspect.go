@@ -12,8 +12,10 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// oldestAmong is how many tenants a downstream's Oldest and ETA look at.
-const oldestAmong = 20
+const (
+	oldestAmong = 20 // how many tenants a downstream's Oldest and ETA look at
+	mostWorst   = 200
+)
 
 // A TenantQuery selects tenants.
 type TenantQuery struct {
@@ -58,7 +60,7 @@ func (c *Client) WorstTenants(ctx context.Context, downstream string, n int) ([]
 	if err != nil {
 		return nil, err
 	}
-	n = min(max(n, 1), pageSize)
+	n = min(max(n, 1), mostWorst)
 	var ranked []redis.Z
 	for _, s := range d.shards {
 		top, err := c.rdb.ZRevRangeWithScores(ctx, s.key(":ranks"), 0, int64(n-1)).Result()

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const pageSize = 200
+const pageSize = 100
 
 // A JobQuery selects jobs.
 type JobQuery struct {

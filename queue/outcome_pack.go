@@ -22,7 +22,8 @@ type packed struct {
 // packOutcomes returns the arguments of lua/claim.lua, with the first two left
 // open, for as many outcomes as one script should take. now is the store's time.
 func packOutcomes(outcomes []Outcome, now int64) (args []any, meanTook time.Duration, n int) {
-	all := make([]packed, 0, min(len(outcomes), mostOutcomes))
+	outcomes = outcomes[:min(len(outcomes), mostOutcomes)]
+	all := make([]packed, 0, leadingTenants(outcomes, func(o Outcome) string { return o.Lease.Tenant }))
 	calls := 0
 	for bytes := 0; n < cap(all) && bytes < batchBytes; n++ {
 		o := &outcomes[n]

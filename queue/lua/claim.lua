@@ -85,7 +85,7 @@ end
 
 local function evictResults()
   local budget = min(plan.keepBytes, request.resultRoom or NEVER)
-  for _ = 1, 2 * TIDY_BATCH do
+  for _ = 1, 8 * TIDY_BATCH do
     local oldest = store.resultBytes > budget and call('ZRANGE', core .. ':resultAges', 0, 0)[1]
     if not oldest then return end
     dropResult(oldest)

@@ -10,7 +10,7 @@ local UNPACED_GRACE = 2 * SECOND
 local CROWD_RECHECK = 200 * MS
 local HOARD = 9               -- a tenant may hold this many places for each one that it leaves free
 local TURN = 8                -- jobs at a turn, when tenants contend for places but for no rate
-local MOST_TURNS = 100        -- so that a claim is short, however many tenants it meets
+local MOST_TURNS = 64         -- so that a claim is short, however many tenants it meets
 local MOST_BYTES = 2 ^ 21
 local PADDING = string.rep(' ', 48) -- long values keep `running` a hash table, not a list to scan
 

@@ -4,7 +4,7 @@
 local TIDY_BATCH, tidy
 -- private
 
-TIDY_BATCH = 200
+TIDY_BATCH = 64
 local NEIGHBOURS_WORD = 10 * SECOND -- how long a doomed job waits to hear how other tenants fare
 local TIDY_GRAIN = SECOND -- what may as well be late is done together
 
@@ -82,7 +82,7 @@ end
 local function lazily(at) tidyBy(at <= now and now or at + TIDY_GRAIN) end
 
 local function forgetEnded()
-  local before, budget = now - plan.keepResults, 2 * TIDY_BATCH
+  local before, budget = now - plan.keepResults, 8 * TIDY_BATCH
   for _, holder in ipairs((overdue(':graves', before, TIDY_BATCH / 2))) do
     if budget > 0 then budget = budget - clearGraves(holder, before, budget) end
   end
