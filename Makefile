@@ -1,5 +1,6 @@
 # Tools run at pinned versions and stay out of go.mod.
-GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+LINT_VERSION := 2.12.2
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
 MODULES := . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))

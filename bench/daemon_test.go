@@ -41,7 +41,7 @@ func (s *store) attach() *queue.Client {
 }
 
 func call(method, url, body string) error {
-	request, err := http.NewRequest(method, url, strings.NewReader(body)) //nolint:noctx // as lean as a client can be
+	request, err := http.NewRequest(method, url, strings.NewReader(body)) // as lean as a client can be
 	if err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (c *Client) Claimers(ctx context.Context, downstream string) ([]*Claimer, e
 	for i, s := range d.shards {
 		cl := &Claimer{
 			client: c, downstream: downstream, shard: i, listener: newListener(),
-			worker: strconv.FormatInt(1+rand.Int64N(1<<50), 10), //nolint:gosec // a name, not a secret
+			worker: strconv.FormatInt(1+rand.Int64N(1<<50), 10), // a name, not a secret
 			slack:  leastSlack, calendars: map[string]int64{}, recalls: map[string]time.Time{},
 		}
 		cl.listener.hear = cl.hear

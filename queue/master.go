@@ -46,7 +46,7 @@ func (c *Client) masterOf(ctx context.Context, key string) (*master, error) {
 		sentinel := node.Options().Addr == "FailoverClient" // go-redis tells it no other way
 		found, _ = c.masters.LoadOrStore(node, &master{node: node, sentinel: sentinel, expectsReplica: sentinel})
 	}
-	return found.(*master), nil //nolint:forcetypeassert // only this function stores
+	return found.(*master), nil // only this function stores
 }
 
 // standing reports whether the master has a replica, and whether it is distrusted.

@@ -67,7 +67,7 @@ func newID() string {
 	const digits = "0123456789abcdefghjkmnpqrstvwxyz"
 	var id [16]byte
 	for half := range slices.Chunk(id[:], 8) {
-		bits := rand.Uint64() //nolint:gosec // see above
+		bits := rand.Uint64()
 		for i := range half {
 			half[i], bits = digits[bits&31], bits>>5
 		}

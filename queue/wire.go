@@ -15,7 +15,7 @@ import (
 
 func appendNumber(b []byte, n int64, size int) []byte {
 	for shift := 8 * (size - 1); shift >= 0; shift -= 8 {
-		b = append(b, byte(n>>shift)) //nolint:gosec // keeps the low byte
+		b = append(b, byte(n>>shift))
 	}
 	return b
 }
@@ -74,7 +74,7 @@ func (s *scanner) number(size int) (n int64) {
 	return n
 }
 
-func (s *scanner) float() float64 { return math.Float64frombits(uint64(s.number(8))) } //nolint:gosec // the same 64 bits
+func (s *scanner) float() float64 { return math.Float64frombits(uint64(s.number(8))) }
 
 func (s *scanner) flag() bool { return s.number(1) != 0 }
 
@@ -93,7 +93,7 @@ func (s *scanner) length() int {
 		size = -1
 	}
 	s.bytes(size)
-	return int(n) //nolint:gosec // five bytes fit
+	return int(n) // five bytes fit
 }
 
 func (s *scanner) text() string { return s.bytes(s.length()) }

@@ -92,7 +92,7 @@ func nextField(data []byte) (field wireField, rest []byte, err error) {
 		field.bytes, _ = protowire.ConsumeBytes(data[tagLength:])
 	case protowire.VarintType:
 		n, _ := protowire.ConsumeVarint(data[tagLength:])
-		field.integer = int64(n) //nolint:gosec // protobuf stores an int64 as its bits
+		field.integer = int64(n) // protobuf stores an int64 as its bits
 	}
 	return field, data[length:], nil
 }
@@ -108,5 +108,5 @@ func failureFields(reason string, now time.Time) []byte {
 
 func appendTime(fields []byte, number protowire.Number, t time.Time) []byte {
 	fields = protowire.AppendTag(fields, number, protowire.VarintType)
-	return protowire.AppendVarint(fields, uint64(t.Unix())) //nolint:gosec // as above
+	return protowire.AppendVarint(fields, uint64(t.Unix()))
 }

@@ -38,7 +38,7 @@ func Build(tb testing.TB, dir string) string {
 		tb.Fatal("add: func TestMain(m *testing.M) { shapertest.Main(m) }")
 	}
 	once, _ := builds.LoadOrStore(dir, sync.OnceValues(func() (string, error) { return build(dir) }))
-	program, err := once.(func() (string, error))() //nolint:forcetypeassert // stored just above
+	program, err := once.(func() (string, error))() // stored just above
 	if err != nil {
 		tb.Fatal(err)
 	}
