@@ -12,7 +12,7 @@ const (
 	batchItems = 300
 	batchBytes = 1 << 20
 	// With this many waiting, a second batch sets out, so that Redis never waits for the next.
-	crowd = 20
+	crowd = 32
 	// batchTimeout bounds a script that serves several callers, and so has no one's context.
 	batchTimeout = 5 * time.Second
 )
