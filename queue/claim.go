@@ -24,6 +24,7 @@ const (
 	// Slots are given up if the clock turns out this much less certain than the store was told.
 	doubtTolerance = 2 * time.Millisecond
 	recallMemory   = time.Minute
+	headStart      = 3 * time.Millisecond // of the worker that a hint names
 )
 
 // A Claimer is one worker's side of one shard: it books slots, keeps their
@@ -108,12 +109,15 @@ func (cl *Claimer) Recalled(l *Lease) bool {
 
 func (cl *Claimer) hear(message string) (wake bool) {
 	tenant, recall := strings.CutPrefix(message, "!")
-	if recall {
+	switch {
+	case recall:
 		cl.mu.Lock()
 		defer cl.mu.Unlock()
 		cl.recalls[tenant] = time.Now()
+	case message != cl.worker:
+		time.AfterFunc(headStart, cl.listener.wake)
 	}
-	return !recall
+	return message == cl.worker
 }
 
 func (cl *Claimer) forgetRecalls() {

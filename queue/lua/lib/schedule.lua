@@ -139,5 +139,6 @@ function save()
   defer('HSET', '', 'store', packStore())
   defer('HSET', '', 'shared', packScope(shared))
   flush()
-  if wake then call('PUBLISH', core .. ':wake', '') end
+  -- The hint names one worker to go first, or the others' claims would delay its answer.
+  if wake then call('PUBLISH', core .. ':wake', string.format('%d', store.doubter)) end
 end
