@@ -120,11 +120,11 @@ func pages[T any](r *rig, path string, read func(T) (names []string, next string
 func TestListsArePaged(t *testing.T) {
 	r := newRig(t, "rate: 1/h")
 	r.do("PUT /v1/config", "downstreams: {a: {rate: 1/s}, z: {rate: 1/s}}").want(200)
-	var lines string
+	var lines strings.Builder
 	for i, tenant := range []string{"a&b", "a/é", "b", "b", "c"} {
-		lines += fmt.Sprintf(`{"tenant":%q,"id":"%d"}`+"\n", tenant, i)
+		fmt.Fprintf(&lines, `{"tenant":%q,"id":"%d"}`+"\n", tenant, i)
 	}
-	r.do(postBulk, lines).want(200)
+	r.do(postBulk, lines.String()).want(200)
 	r.do("POST "+sms+"/tenants/c/pause", "").want(200)
 
 	downstreams := func(page api.DownstreamPage) (names []string, next string) {

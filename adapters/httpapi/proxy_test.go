@@ -30,12 +30,12 @@ func TestProxyCarriesTheCallAndNotTheCaller(t *testing.T) {
 	eventually.True(t, "the job", func() bool { return r.stats().Depth == 1 })
 	rdb := r.redis.Client()
 	rdb.ConfigSet(t.Context(), "rdbcompression", "no")
-	var stored string
+	var stored strings.Builder
 	for _, key := range rdb.Keys(t.Context(), "*").Val() {
-		stored += rdb.Dump(t.Context(), key).Val()
+		stored.WriteString(rdb.Dump(t.Context(), key).Val())
 	}
-	if strings.Contains(stored, "hush") || !strings.Contains(stored, "text/x") {
-		t.Errorf("Redis holds %q", stored)
+	if strings.Contains(stored.String(), "hush") || !strings.Contains(stored.String(), "text/x") {
+		t.Errorf("Redis holds %q", stored.String())
 	}
 
 	r.drain()

@@ -70,12 +70,12 @@ func TestStackedLimitsShowTheTightest(t *testing.T) {
 	}
 
 	rdb := server.Client()
-	var stored string
+	var stored strings.Builder
 	for _, key := range rdb.Keys(t.Context(), "*").Val() {
-		stored += key + rdb.Dump(t.Context(), key).Val()
+		stored.WriteString(key + rdb.Dump(t.Context(), key).Val())
 	}
-	if strings.Contains(stored, "hush") || !strings.Contains(stored, HashKey("hush-a")) {
-		t.Errorf("Redis holds %q", stored)
+	if strings.Contains(stored.String(), "hush") || !strings.Contains(stored.String(), HashKey("hush-a")) {
+		t.Errorf("Redis holds %q", stored.String())
 	}
 }
 

@@ -120,14 +120,15 @@ func TestErrorsNeverEchoCredentials(t *testing.T) {
 }
 
 func TestFilesThatWouldGrowWithoutBound(t *testing.T) {
-	doubling := "x-0: &a0 {rate: 1/s}\n"
+	var doubling strings.Builder
+	doubling.WriteString("x-0: &a0 {rate: 1/s}\n")
 	for i := 1; i <= 15; i++ {
-		doubling += fmt.Sprintf("x-%d: &a%d {<<: [%s*a%d]}\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9), i-1)
+		fmt.Fprintf(&doubling, "x-%d: &a%d {<<: [%s*a%d]}\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9), i-1)
 	}
 	longValue := "x-a: &a {reason: " + strings.Repeat("a", 1<<20) + "}\n"
 	for want, texts := range map[string][]string{
 		"larger than the limit of 4MiB":  {sms("rate: 1/s") + strings.Repeat("#", configfile.MaxSize)},
-		"larger than the limit of 32MiB": {doubling + "downstreams: {sms: *a15}", longValue + sms("responses: ["+strings.Repeat("*a, ", 99)+"]")},
+		"larger than the limit of 32MiB": {doubling.String() + "downstreams: {sms: *a15}", longValue + sms("responses: ["+strings.Repeat("*a, ", 99)+"]")},
 		"merges include themselves":      {"downstreams: {sms: &a {<<: *a}}"},
 		"exceeded max depth":             {"downstreams: " + strings.Repeat("[", 100_000)},
 	} {

@@ -231,15 +231,15 @@ func FuzzRoundTrip(f *testing.F) {
 }
 
 func TestTheDocsShowValidFilesAndEveryKey(t *testing.T) {
-	var all string
+	var all strings.Builder
 	for _, page := range []string{"configuration.md", "providers.md"} {
 		text, err := os.ReadFile("../../docs/" + page)
 		if err != nil {
 			t.Fatal(err)
 		}
-		all += string(text)
+		all.WriteString(string(text))
 	}
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(all, -1) {
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(all.String(), -1) {
 		if example := block[1]; strings.Contains(example, "downstreams:") {
 			parse(t, example)
 		} else {
@@ -248,7 +248,7 @@ func TestTheDocsShowValidFilesAndEveryKey(t *testing.T) {
 	}
 	for _, key := range regexp.MustCompile(`"([a-z_]+)": \{`).FindAllSubmatch(configfile.Schema(), -1) {
 		name := string(key[1])
-		if name != "properties" && name != "items" && name != "downstreams" && !regexp.MustCompile("[`.]"+name+"[`.]").MatchString(all) {
+		if name != "properties" && name != "items" && name != "downstreams" && !regexp.MustCompile("[`.]"+name+"[`.]").MatchString(all.String()) {
 			t.Errorf("the docs leave out %s", name)
 		}
 	}
