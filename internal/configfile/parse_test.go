@@ -237,7 +237,7 @@ func TestTheDocsShowValidFilesAndEveryKey(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		all.WriteString(string(text))
+		all.Write(text)
 	}
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(all.String(), -1) {
 		if example := block[1]; strings.Contains(example, "downstreams:") {

@@ -2,7 +2,6 @@ package shapertest
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/shaper/shaper/internal/child"
@@ -106,25 +104,24 @@ func (p *Process) ended() bool {
 	}
 }
 
-// handedOut holds the addresses given to programs that may not be listening just now.
-var handedOut sync.Map
-
 // FreeAddr returns a loopback address that nothing listens on, and no other test
-// in this process holds. Its port lies above those of redistest and below those
+// holds. Its port lies above those of redistest and below those
 // of outgoing connections.
 func FreeAddr(tb testing.TB) (addr string) {
 	tb.Helper()
 	eventually.NoError(tb, "a free port", func() error {
 		addr = net.JoinHostPort("127.0.0.1", strconv.Itoa(30_000+rand.N(2_768)))
-		if _, taken := handedOut.LoadOrStore(addr, true); taken {
-			return errors.New("handed out already")
+		// Holding the UDP port of the same number reserves it among all test processes.
+		reservation, err := new(net.ListenConfig).ListenPacket(context.Background(), "udp", addr)
+		if err != nil {
+			return err
 		}
+		tb.Cleanup(func() { _ = reservation.Close() })
 		listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", addr)
 		if err != nil {
 			return err
 		}
 		return listener.Close()
 	})
-	tb.Cleanup(func() { handedOut.Delete(addr) })
 	return addr
 }
