@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"math"
 	"sync"
-	"time"
 
+	"github.com/shaper/shaper/internal/sleep"
 	"github.com/shaper/shaper/queue"
 )
 
@@ -74,9 +74,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 	claimers, err := w.client.Claimers(ctx, w.downstream)
 	for ; errors.Is(err, queue.ErrUnavailable); claimers, err = w.client.Claimers(ctx, w.downstream) {
-		select {
-		case <-time.After(slowestRetry):
-		case <-ctx.Done():
+		if !sleep.For(ctx, slowestRetry) {
 			return nil
 		}
 	}

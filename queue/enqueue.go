@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 // An Allowance is what remains of an entrance limit or, in leaky mode, of the
@@ -54,7 +56,7 @@ func (c *Client) EnqueueWait(ctx context.Context, job Job) (Receipt, error) {
 		if !refused {
 			return receipt, err
 		}
-		if !sleep(ctx, min(refusal.RetryAfter, longestNap)) {
+		if !sleep.For(ctx, min(refusal.RetryAfter, longestNap)) {
 			return Receipt{}, fmt.Errorf("%w: %w", ctx.Err(), err)
 		}
 	}

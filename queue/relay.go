@@ -7,6 +7,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 const (
@@ -39,7 +41,7 @@ type Event struct {
 func (c *Client) Relay(ctx context.Context, downstream string, sink Sink, deliver func(context.Context, Event) error) {
 	d, err := c.freshDownstream(ctx, downstream)
 	for ; err != nil; d, err = c.freshDownstream(ctx, downstream) {
-		if !sleep(ctx, relayPoll) {
+		if !sleep.For(ctx, relayPoll) {
 			return
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 const (
@@ -45,7 +47,7 @@ func (c *Client) evalDurably(ctx context.Context, s script, keys []string, args 
 		cluster.ReloadState(ctx)
 		_, moved := redis.IsMovedError(err)
 		_, asked := redis.IsAskError(err)
-		if !moved && !asked && !redis.IsTryAgainError(err) || redirects == 20 || !sleep(ctx, redirectWait) {
+		if !moved && !asked && !redis.IsTryAgainError(err) || redirects == 20 || !sleep.For(ctx, redirectWait) {
 			return nil, err
 		}
 	}
@@ -71,14 +73,4 @@ func (c *Client) evalOnMaster(ctx context.Context, s script, keys []string, args
 		m.doubt()
 	}
 	return reply, err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"iter"
 	"strconv"
 	"time"
+
+	"github.com/shaper/shaper/internal/sleep"
 )
 
 const (
@@ -145,7 +147,7 @@ func (c *Client) History(ctx context.Context) ([]Revision, error) {
 func (c *Client) Watch(ctx context.Context) iter.Seq[Revision] {
 	return func(yield func(Revision) bool) {
 		var last *snapshot
-		for going := true; going; going = sleep(ctx, watchEvery) {
+		for going := true; going; going = sleep.For(ctx, watchEvery) {
 			known, err := c.load(ctx)
 			if err != nil || last != nil && known.Stamp == last.Stamp {
 				continue
